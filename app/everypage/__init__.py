@@ -1,0 +1,1 @@
+"""A distributed web crawler that accounts for every page."""

@@ -1,0 +1,1 @@
+"""The proof: verify, repair and the scheduled checks."""

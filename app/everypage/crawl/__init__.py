@@ -1,0 +1,1 @@
+"""One URL's pipeline, and the feeder, leases and writer around it."""

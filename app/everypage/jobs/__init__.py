@@ -1,0 +1,1 @@
+"""A job's life: submit, load, control, completion and recrawl."""

@@ -1,0 +1,1 @@
+"""The embedded stack: a private Redis, the supervisor and the demo site."""

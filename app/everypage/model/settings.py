@@ -1,0 +1,80 @@
+"""Where the services are: the `EVERYPAGE_*` environment variables."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from everypage.model.errors import BadInput
+
+# sun_path holds 104 bytes on macOS, its terminator included.
+_MAX_SOCKET_PATH_BYTES = 100
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^\s;]*@")
+_QUERY_PASSWORD = re.compile(r"([?&]\w*password=)[^&\s]*")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="EVERYPAGE_", env_ignore_empty=True, frozen=True)
+
+    dir: Path = Field(Path("everypage-data"), validate_default=True)
+    redis_url: str | None = Field(None, repr=False)
+    broker_url: str | None = Field(None, repr=False)
+    database_url: str | None = Field(None, repr=False)
+    database_read_url: str | None = Field(None, repr=False)
+    shards: int | None = Field(None, ge=1, le=256)
+    allow_private: str = ""
+    groups: str = ""
+    batch: int = Field(1, ge=1, le=256)
+    lease_seconds: float = Field(10, ge=1)
+    max_outbox_bytes: int = Field(64 * 2**20, ge=2**16)
+    max_waiting_urls: int = Field(10_000_000, ge=1)
+    bloom_capacity: int = Field(1_000_000, ge=8)
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @property
+    def embedded(self) -> bool:
+        """Whether Redis is the private one that the CLI starts."""
+        return self.redis_url is None
+
+    @property
+    def socket_path(self) -> Path:
+        """The embedded Redis's socket. A deep directory's goes to a short private path."""
+        beside_data = self.dir / "redis.sock"
+        if re.fullmatch(r"[\w./-]+", str(beside_data), re.ASCII) and (
+            len(str(beside_data)) <= _MAX_SOCKET_PATH_BYTES
+        ):
+            return beside_data
+        name = hashlib.sha256(os.fsencode(self.dir)).hexdigest()[:20]
+        return Path(f"/tmp/everypage-{os.getuid()}/{name}.sock")
+
+    @property
+    def frontier_url(self) -> str:
+        return self.redis_url or f"unix://{self.socket_path}"
+
+    @property
+    def lease_ms(self) -> int:
+        return int(self.lease_seconds * 1000)
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the environment. An override of None leaves the environment's value in force."""
+    try:
+        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise BadInput(f"EVERYPAGE_{str(problem['loc'][0]).upper()}: {problem['msg']}") from None
+
+
+def mask_passwords(text: str) -> str:
+    """Hide the password of every URL in `text`."""
+    return _QUERY_PASSWORD.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))

@@ -1,0 +1,1 @@
+"""What people read: status, stories, exports, metrics and the dashboard."""
