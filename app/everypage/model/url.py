@@ -1,0 +1,186 @@
+"""The canonical form of a URL: one spelling per page, which is also the spelling that is sent.
+
+Invariants: a canonical URL is printable ASCII without fragment or user name, is its own canonical
+form, and is left as it is by requests. Only spellings that RFC 3986 calls equal, or that a
+browser sends alike, are merged; parameter order, letter case and trailing slashes are kept.
+"""
+
+import fnmatch
+import ipaddress
+import re
+from functools import cache, lru_cache
+from hashlib import blake2b
+from typing import Any
+
+from ada_url import join_url, normalize_url
+
+from everypage.model.errors import BadInput
+
+# Not here, because some sites choose the page by them: sid, ref, source, session, id, campaign.
+DEFAULT_DROP_PARAMS: tuple[str, ...] = (
+    "utm_*",
+    "gclid",
+    "gclsrc",
+    "dclid",
+    "gbraid",
+    "wbraid",
+    "srsltid",
+    "fbclid",
+    "msclkid",
+    "yclid",
+    "twclid",
+    "ttclid",
+    "igshid",
+    "mc_cid",
+    "mc_eid",
+    "mkt_tok",
+    "_ga",
+    "_gl",
+    "_hsenc",
+    "_hsmi",
+    "phpsessid",
+    "jsessionid",
+    "aspsessionid*",
+    "oscsid",
+    "zenid",
+    "cftoken",
+)
+
+_UNRESERVED = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
+_ESCAPE_OR_UNSAFE = re.compile(r"%[0-9A-Fa-f]{2}|[^A-Za-z0-9\-._~!$&'()*+,;=:@/?]")
+# Browsers accept more in a name, but no resolver does, and requests would rewrite it.
+_HOST = re.compile(r"(?:[a-z0-9_\-~!$&'()+,;=][a-z0-9_\-~!$&'()*+,;=.]*|\[[0-9a-f:]+\])(?::\d+)?")
+_PATH_PARAMETER = re.compile(r";([^/;=]+)=[^/;]*")
+_TYPED_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.\-]*:(?!\d+(?:[/?#]|$))")
+
+
+class BadUrl(BadInput):
+    """Text that is not a URL that can be crawled."""
+
+
+def canonical(
+    url: str, base: str | None = None, drop_params: tuple[str, ...] = DEFAULT_DROP_PARAMS
+) -> str:
+    """Resolve `url` against `base` as a browser does, and return its canonical form."""
+    scheme, _, rest = resolve(url, base).partition("#")[0].partition("://")
+    if scheme != "https" and scheme != "http":
+        raise BadUrl(f"{_shown(url)} is not an http or https URL")
+    authority, _, target = rest.partition("/")
+    host = authority.rpartition("@")[2]
+    if not _HOST.fullmatch(host) or host.endswith(":0"):
+        raise BadUrl(f"{_shown(url)} has no valid host")
+    path, _, query = normal_escapes(target).partition("?")
+    if drop_params and (query or ";" in path):
+        dropped = _name_matcher(drop_params).match
+        query = "&".join(pair for pair in query.split("&") if not _is_dropped(pair, dropped))
+        shorter = _PATH_PARAMETER.sub(lambda found: "" if dropped(found[1]) else found[0], path)
+        if shorter != path:  # `..;jsessionid=1` has become a dot segment
+            return canonical(f"{scheme}://{host}/{shorter}?{query}", None, drop_params)
+    return f"{scheme}://{host}/{path}?{query}" if query else f"{scheme}://{host}/{path}"
+
+
+def resolve(url: str, base: str | None = None) -> str:
+    """The WHATWG parser's result, for any scheme: the first step of `canonical`."""
+    try:
+        return normalize_url(url) if base is None else join_url(base, url)
+    except ValueError:
+        raise BadUrl(f"{_shown(url)} is not a valid URL") from None
+
+
+def normal_escapes(text: str) -> str:
+    """Decode escapes of unreserved characters, upper-case the rest, escape what is unsafe."""
+    return _ESCAPE_OR_UNSAFE.sub(_normal_escape, text)
+
+
+def typed_url(text: str, drop_params: tuple[str, ...] = DEFAULT_DROP_PARAMS) -> str:
+    """The canonical form of what a person typed, who may have left out the scheme."""
+    text = text.strip()
+    if _TYPED_SCHEME.match(text):
+        return canonical(text, None, drop_params)
+    address = text.removeprefix("//")
+    try:
+        name = _hostname(host_of(canonical(f"http://{address}")))
+    except BadUrl:
+        raise BadUrl(f"{_shown(text)} is not a valid URL") from None
+    local = name == "localhost" or name.endswith(".localhost") or _is_ip(name)
+    authority = re.split(r"[/?#\\]", address, maxsplit=1)[0]
+    # Without a scheme, a word, a number, a file's path or a mail address is a mistake.
+    short_ip = _is_ip(name) and ":" not in authority and authority.count(".") != 3
+    one_word = not local and "." not in name.strip(".") and ":" not in authority
+    if not authority or "@" in authority or short_ip or one_word:
+        raise BadUrl(f"{_shown(text)} is not a URL or a domain: start it with http:// or https://")
+    scheme = "http" if local or authority.endswith(":80") else "https"
+    scheme = "https" if authority.endswith(":443") else scheme
+    return canonical(f"{scheme}://{address}", None, drop_params)
+
+
+def fingerprint(url: str) -> bytes:
+    """The key of a canonical URL in Redis and SQL. It is stored, so it never changes."""
+    return blake2b(url.encode(), digest_size=16).digest()
+
+
+def host_of(url: str) -> str:
+    """The host name of a canonical URL, with its port unless that is the default."""
+    return url.split("/", 3)[2]
+
+
+def origin_of(url: str) -> str:
+    """Scheme and host of a canonical URL, with no trailing slash."""
+    end = url.find("/", 8)
+    return url if end < 0 else url[:end]
+
+
+@lru_cache(maxsize=8192)
+def registered_domain(host: str) -> str:
+    """The name that one owner holds: `shop.example.co.uk:8080` gives `example.co.uk`."""
+    name = _hostname(host)
+    if "." not in name or _is_ip(name):
+        return name
+    return _suffix_list().privatesuffix(name) or name
+
+
+def _normal_escape(found: re.Match[str]) -> str:
+    text = found[0]
+    if len(text) == 1:
+        return "".join(f"%{byte:02X}" for byte in text.encode())
+    character = chr(int(text[1:], 16))
+    return character if character in _UNRESERVED else text.upper()
+
+
+@lru_cache(maxsize=64)
+def _name_matcher(names: tuple[str, ...]) -> re.Pattern[str]:
+    # Brackets are escaped in URLs, as in `track[id]`, so they never act as a glob's class.
+    globs = (fnmatch.translate(normal_escapes(name)) for name in names)
+    return re.compile("|".join(globs), re.IGNORECASE)
+
+
+def _is_dropped(pair: str, dropped: Any) -> bool:
+    name, _, value = pair.partition("=")
+    # Some servers split on `;` too, and then `PHPSESSID=1;topic=2` chooses a page.
+    return bool(dropped(name)) and "=" not in value.partition(";")[2]
+
+
+def _hostname(host: str) -> str:
+    return host if host.endswith("]") else host.rsplit(":", 1)[0]
+
+
+def _is_ip(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name.strip("[]"))
+    except ValueError:
+        return False
+    return True
+
+
+@cache
+def _suffix_list() -> Any:
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+def _shown(text: str) -> str:
+    """Quote text for a message. It did not parse, so all before an `@` may be a password."""
+    _, at, rest = text.rpartition("@")
+    rest = f"***@{rest}" if at else rest
+    return repr(rest if len(rest) <= 200 else rest[:200] + "…")
