@@ -1,10 +1,32 @@
 """A job's options, as given by flags or a job file and stored in SQL."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from everypage.model.errors import BadInput
 from everypage.model.extract import ExtractRule
+from everypage.model.option_types import (
+    Cookies,
+    Count,
+    Duration,
+    Headers,
+    HeaderValue,
+    Login,
+    Name,
+    Networks,
+    Number,
+    OneOrMany,
+    ProxyFallback,
+    Regex,
+    Regexes,
+    Schedule,
+    Seconds,
+    Texts,
+    TimeZone,
+    WebAddress,
+    host_pattern,
+)
 from everypage.model.url import DEFAULT_DROP_PARAMS
 
 DEFAULT_JOB = "default"
@@ -14,86 +36,103 @@ MAX_PRIORITY = 1000
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+    )
 
 
 class PriorityRule(Options):
-    match: str
-    value: int = Field(ge=-MAX_PRIORITY, le=MAX_PRIORITY)
+    match: Regex
+    value: Count = Field(ge=-MAX_PRIORITY, le=MAX_PRIORITY)
 
 
 class HostRule(Options):
     """Overrides for one host (`shop.example`, `shop.example:8080`) or `*.shop.example`."""
 
-    delay: float | None = Field(None, ge=0)
-    host_concurrency: int | None = Field(None, ge=1)
-    group: str | None = None
-    headers: dict[str, str] = Field({}, repr=False)
-    cookies: dict[str, str] = Field({}, repr=False)
-    auth: str | None = Field(None, repr=False)
+    delay: Seconds | None = Field(None, ge=0)
+    host_concurrency: Count | None = Field(None, ge=1)
+    group: Name | None = None
+    headers: Headers = Field({}, repr=False)
+    cookies: Cookies = Field({}, repr=False)
+    auth: Login | None = Field(None, repr=False)
 
 
 class Job(Options):
     """Seeds are not here: there may be millions, so they stream into the store."""
 
-    name: str
+    name: Name
 
     # What to follow
     scope: Literal["host", "domain", "prefix", "any"] = "host"
-    include: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    max_depth: int | None = Field(None, ge=0)
-    max_pages: int | None = Field(None, ge=1)
-    max_links: int = Field(100_000, ge=1)
-    max_url_length: int = Field(8192, ge=64, le=32_000)
+    include: Regexes = ()
+    exclude: Regexes = ()
+    max_depth: Count | None = Field(None, ge=0)
+    max_pages: Count | None = Field(None, ge=1)
+    max_links: Count = Field(100_000, ge=1)
+    max_url_length: Count = Field(8192, ge=64, le=32_000)
     sitemaps: bool = False
-    priority: tuple[PriorityRule, ...] = ()
-    drop_params: tuple[str, ...] = DEFAULT_DROP_PARAMS
-    trap_budget: int = Field(100, ge=1)
-    allow_traps: tuple[str, ...] = ()
+    priority: Annotated[tuple[PriorityRule, ...], OneOrMany] = ()
+    drop_params: Texts = DEFAULT_DROP_PARAMS
+    trap_budget: Count = Field(100, ge=1)
+    allow_traps: Regexes = ()
     dedupe: Literal["set", "bloom"] = "set"
 
     # How fast
-    delay: float = Field(1, ge=0)
-    host_concurrency: int = Field(1, ge=1)
+    delay: Seconds = Field(1, ge=0)
+    host_concurrency: Count = Field(1, ge=1)
     hosts: dict[str, HostRule] = {}
     polite_by: Literal["host", "domain"] = "host"
-    rate: float | None = Field(None, gt=0)
-    job_priority: int = Field(1, ge=1, le=100)
-    group: str = DEFAULT_GROUP
-    max_crawl_delay: float = Field(300, ge=0)
+    rate: Number | None = Field(None, gt=0)
+    job_priority: Count = Field(1, ge=1, le=100)
+    group: Name = DEFAULT_GROUP
+    max_crawl_delay: Seconds = Field(300, ge=0)
 
     # Requests
-    retries: int = Field(3, ge=0)
-    host_patience: float = Field(600, ge=0)
-    timeout: float = Field(30, gt=0)
-    max_body_bytes: int = Field(10 * 2**20, ge=1)
-    max_sitemap_bytes: int = Field(50 * 2**20, ge=1)
-    max_redirects: int = Field(20, ge=0)
-    content_types: tuple[str, ...] = ()
-    user_agent: str = DEFAULT_USER_AGENT
-    headers: dict[str, str] = Field({}, repr=False)
-    cookies: dict[str, str] = Field({}, repr=False)
-    auth: str | None = Field(None, repr=False)
+    retries: Count = Field(3, ge=0)
+    host_patience: Seconds = Field(600, ge=0)
+    timeout: Seconds = Field(30, gt=0)
+    max_body_bytes: Count = Field(10 * 2**20, ge=1)
+    max_sitemap_bytes: Count = Field(50 * 2**20, ge=1)
+    max_redirects: Count = Field(20, ge=0)
+    content_types: Texts = ()
+    user_agent: HeaderValue = DEFAULT_USER_AGENT
+    headers: Headers = Field({}, repr=False)
+    cookies: Cookies = Field({}, repr=False)
+    auth: Login | None = Field(None, repr=False)
     ca_bundle: str | None = Field(None, repr=False)  # PEM text, as workers have no job files
-    allow_private: tuple[str, ...] = ()
-    must_contain: tuple[str, ...] = ()
-    must_not_contain: tuple[str, ...] = ()
+    allow_private: Networks = ()
+    must_contain: Texts = ()
+    must_not_contain: Texts = ()
 
     # Proxies
-    proxy_pool: str | None = None
-    proxy_fallback: str | None = Field(None, repr=False)  # "direct", or a proxy's URL
+    proxy_pool: Name | None = None
+    proxy_fallback: ProxyFallback | None = Field(None, repr=False)  # "direct", or a proxy's URL
 
     # What to keep
     body: bool = True
     fields: dict[str, str] = {}
-    extract: tuple[ExtractRule, ...] = ()
+    extract: Annotated[tuple[ExtractRule, ...], OneOrMany] = ()
     article: bool = False
     markdown: bool = False
     hook: str | None = None
-    timezone: str | None = None
+    timezone: TimeZone | None = None
 
     # Keeping it fresh
-    every: str | None = None
-    keep: str | None = None
-    webhook: str | None = Field(None, repr=False)
+    every: Schedule | None = None
+    keep: Duration | None = None
+    webhook: WebAddress | None = Field(None, repr=False)
+
+    @field_validator("hosts")
+    @classmethod
+    def _spell_hosts_one_way(cls, rules: dict[str, HostRule]) -> dict[str, HostRule]:
+        spelled: dict[str, HostRule] = {}
+        for typed, rule in rules.items():
+            host = host_pattern(typed)
+            if host in spelled:
+                raise BadInput(f"{host} has two rules; join them")
+            spelled[host] = rule
+        return spelled
