@@ -1,0 +1,93 @@
+"""Child processes that do not outlive their parent, even one killed with SIGKILL.
+
+The parent holds the only writing end of a pipe, which the kernel closes however the parent ends.
+A shell in the child's process group waits on the other end and then ends the group. That costs
+far less than a Python process, and also works when the child is stuck or stopped.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+ORPHAN_GRACE_SECONDS = 2
+
+_FD_VARIABLE = "EVERYPAGE_LIFELINE_FD"
+_GUARD = (
+    "trap '' HUP TERM; read _; kill -s TERM 0; kill -s CONT 0; "
+    f"sleep {ORPHAN_GRACE_SECONDS}; kill -s KILL 0"
+)
+
+
+class GuardedProcess(subprocess.Popen[bytes]):
+    """A child in a process group of its own, where the terminal's Ctrl-C does not reach."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        env: Mapping[str, str],
+        output: IO[bytes],
+        cwd: Path | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self._guard = None
+        read_end, self._write_end = os.pipe()
+        try:
+            self._guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD],
+                stdin=read_end,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.defpath},
+                process_group=0,
+            )
+            super().__init__(
+                argv,
+                env={**env, _FD_VARIABLE: str(read_end)},
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[read_end, *pass_fds],
+                process_group=self._guard.pid,
+            )
+        except BaseException:
+            self._end_group()
+            raise
+        finally:
+            os.close(read_end)
+
+    def kill_group(self) -> None:
+        """Kill the child, if it still runs, and whatever it started. Call this exactly once."""
+        self._end_group()
+        self.kill()  # It may have left the group.
+        self.wait()
+
+    def _end_group(self) -> None:
+        if self._guard:
+            # The guard is not reaped yet, so the group's id cannot have been reused.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.wait()
+        os.close(self._write_end)
+
+
+def watch_parent() -> None:
+    """End this process soon after its supervisor, even if the guard was killed along with it.
+
+    Does nothing in a process that no supervisor started.
+    """
+    if fd := os.environ.pop(_FD_VARIABLE, None):
+        threading.Thread(target=_exit_after, args=[int(fd)], name="lifeline", daemon=True).start()
+
+
+def _exit_after(fd: int) -> None:
+    os.read(fd, 1)
+    time.sleep(ORPHAN_GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)
