@@ -1,0 +1,123 @@
+"""Opens a connection: look-up, guard, TCP, the proxy's tunnel, TLS."""
+
+import socket
+import ssl
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from ipaddress import IPv4Address
+from typing import cast
+
+from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
+from everypage.model.exchange import FetchError
+from everypage.model.reason import Reason
+from everypage.web import guard
+from everypage.web.connection import Connection, Route
+from everypage.web.deadline import Deadline
+from everypage.web.dns import Names
+from everypage.web.failure import NETWORK_ERRORS, Step, failure
+from everypage.web.guard import Address, AllowPrivate
+from everypage.web.proxy import Proxy, connect_tunnel, socks_log_in, socks_tunnel
+
+_NEXT_ADDRESS_AFTER_S = 3
+_LOOKUP_FOR_PROXY_S = 2
+_contexts_lock = threading.Lock()
+
+
+class Dial:
+    def __init__(self, connection: Connection, route: Route, names: Names, deadline: Deadline):
+        self._connection = connection
+        self._route = route
+        self._names = names
+        self._deadline = deadline
+
+    def run(self, allow_private: AllowPrivate) -> None:
+        route = self._route
+        if route.proxy is None:
+            with self._step(Step.RESOLVE):
+                addresses = self._names.resolve(route.host, route.port, self._deadline)
+            permitted = guard.permitted(route.host, addresses, allow_private)
+            with self._step(Step.CONNECT):
+                self._connection.vetted = (self._open(permitted, route.port),)
+        else:
+            self._connection.vetted = self._addresses_seen_from_here()
+            for address in self._connection.vetted:  # the proxy may pick any of them
+                if not guard.permits(address, allow_private):
+                    raise guard.refusal(route.host, address)
+            self._pass_through(route.proxy)
+        if route.secure:
+            with self._step(Step.TLS):
+                self._connection.start_tls(_tls_context(route.ca_bundle), route.host)
+
+    def _addresses_seen_from_here(self) -> tuple[Address, ...]:
+        """The proxy does its own look-up, and may know names that we do not."""
+        host, port = self._route.host, self._route.port
+        if f".{host}".rstrip(".").endswith(".localhost"):
+            return (IPv4Address("127.0.0.1"),)
+        limit_s = min(_LOOKUP_FOR_PROXY_S, self._deadline.remaining_s / 4)
+        try:
+            return self._names.resolve(host, port, self._deadline, limit_s)
+        except OSError:
+            return ()
+
+    def _pass_through(self, proxy: Proxy) -> None:
+        route = self._route
+        # The operator chose the proxy, so its own address needs no guard.
+        with self._step(Step.REACH_PROXY):
+            self._open(self._names.resolve(proxy.host, proxy.port, self._deadline), proxy.port)
+            if proxy.kind == "https":
+                self._connection.start_tls(_tls_context(route.ca_bundle), proxy.host)
+            sock = cast(socket.socket, self._connection.sock)
+            if proxy.kind == "socks":
+                socks_log_in(sock, proxy)
+        with self._step(Step.TUNNEL):
+            if proxy.kind == "socks":
+                socks_tunnel(sock, route.host, route.port)
+            elif route.secure:
+                connect_tunnel(sock, proxy, route.host, route.port)
+
+    def _open(self, addresses: Sequence[Address], port: int) -> Address:
+        """Tries each in turn, so that one dead address cannot use up all the time."""
+        *others, last = addresses
+        for address in others:
+            limit_s = min(_NEXT_ADDRESS_AFTER_S, self._deadline.remaining_s / 2)
+            try:
+                self._connection.open(address, port, self._deadline.slices(limit_s))
+            except OSError:
+                self._connection.close()
+            else:
+                self._deadline.check()
+                return address
+        self._connection.open(last, port, self._deadline.slices())
+        self._deadline.check()  # an interruption before there was a socket had no effect
+        return last
+
+    @contextmanager
+    def _step(self, step: Step) -> Iterator[None]:
+        try:
+            yield
+            self._deadline.check()
+        except NETWORK_ERRORS as error:
+            proxied = self._route.proxy is not None
+            raise failure(step, error, self._deadline.expired, proxied) from None
+
+
+def _tls_context(ca_bundle: str | None) -> ssl.SSLContext:
+    with _contexts_lock:  # loading the roots is slow, and all threads start together
+        return _load_context(ca_bundle)
+
+
+@lru_cache(maxsize=32)
+def _load_context(ca_bundle: str | None) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["http/1.1"])
+    context.load_verify_locations(DEFAULT_CA_BUNDLE_PATH)
+    if ca_bundle:
+        try:
+            # Comments between certificates may be in any script; OpenSSL takes only ASCII.
+            context.load_verify_locations(cadata=ca_bundle.encode("ascii", "ignore").decode())
+        except (ssl.SSLError, ValueError):
+            raise FetchError(Reason.TLS, "the CA bundle holds no PEM certificate") from None
+    return context

@@ -1,0 +1,129 @@
+"""Speaking to a proxy: its URL, and the CONNECT and SOCKS5 handshakes that open a tunnel.
+
+The handshakes are ours because blame needs to know which step failed and with what code, and
+requests and PySocks give that only as prose.
+"""
+
+import socket
+from base64 import b64encode
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from everypage.model.exchange import FetchError
+from everypage.model.reason import Reason
+from everypage.web.guard import literal_address
+from everypage.web.head import RawResponse
+
+_DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+_SOCKS_NO_PASSWORD, _SOCKS_PASSWORD = b"\x00", b"\x02"
+_SOCKS_FIELD_BYTES = 255
+_SOCKS_ADDRESS_BYTES = {1: 4, 4: 16}
+# Replies that may as well be about the host as about the proxy.
+_SOCKS_UNCLEAR = {
+    1: "general failure",
+    2: "not allowed",
+    3: "network unreachable",
+    4: "host unreachable",
+    5: "connection refused",
+    6: "timed out",
+}
+
+
+@dataclass(frozen=True)
+class Proxy:
+    kind: Literal["http", "https", "socks"]
+    host: str
+    port: int
+    user: bytes = field(repr=False)
+    password: bytes = field(repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if not (self.user or self.password):
+            return {}
+        token = b64encode(self.user + b":" + self.password).decode()
+        return {"Proxy-Authorization": f"Basic {token}"}
+
+
+@lru_cache(maxsize=4096)
+def parse_proxy(url: str) -> Proxy:
+    try:
+        parts = urlsplit(url)
+        port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
+    except ValueError:  # its message may quote the password
+        raise FetchError(Reason.PROXY, "the proxy's URL is malformed") from None
+    if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or not port:
+        raise FetchError(Reason.PROXY, "a proxy's URL needs http, https or socks5, and a host")
+    return Proxy(
+        "http" if parts.scheme == "http" else "https" if parts.scheme == "https" else "socks",
+        parts.hostname,
+        port,
+        unquote_to_bytes(parts.username or ""),
+        unquote_to_bytes(parts.password or ""),
+    )
+
+
+def connect_tunnel(sock: socket.socket, proxy: Proxy, host: str, port: int) -> None:
+    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    headers = "".join(f"{name}: {value}\r\n" for name, value in proxy.headers.items())
+    sock.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{headers}\r\n".encode())
+    with RawResponse(sock) as answer:
+        answer.begin()
+    if answer.status < 300:
+        return
+    detail = f"the proxy answered {answer.status} to CONNECT"
+    # Proxies answer 403 for a barred port and 404 for an unknown name. Were those the proxy's
+    # fault outright, one bad link would cool the whole pool.
+    if answer.status in (403, 404) or answer.status >= 500:
+        reason = Reason.TIMEOUT if answer.status == 504 else Reason.CONNECTION
+        raise FetchError(reason, detail, unclear=True)
+    raise FetchError(Reason.PROXY, detail)
+
+
+def socks_log_in(sock: socket.socket, proxy: Proxy) -> None:
+    if max(len(proxy.user), len(proxy.password)) > _SOCKS_FIELD_BYTES:
+        raise FetchError(Reason.PROXY, "SOCKS5 takes at most 255 bytes of user name or password")
+    offered = _SOCKS_NO_PASSWORD + (_SOCKS_PASSWORD if proxy.user else b"")
+    sock.sendall(b"\x05" + _counted(offered))
+    version, method = _receive(sock, 2)
+    if version != 5:
+        raise FetchError(Reason.PROXY, "the proxy does not speak SOCKS5")
+    if method not in offered:
+        raise FetchError(Reason.PROXY, "the SOCKS5 proxy wants a password or another way to log in")
+    if method in _SOCKS_PASSWORD:
+        sock.sendall(b"\x01" + _counted(proxy.user) + _counted(proxy.password))
+        if _receive(sock, 2)[1] != 0:
+            raise FetchError(Reason.PROXY, "the SOCKS5 proxy refused the password")
+
+
+def socks_tunnel(sock: socket.socket, host: str, port: int) -> None:
+    """Names go to the proxy unresolved, as they do with CONNECT."""
+    if (address := literal_address(host)) is not None:
+        target = (b"\x01" if address.version == 4 else b"\x04") + address.packed
+    elif len(host) <= _SOCKS_FIELD_BYTES:
+        target = b"\x03" + _counted(host.encode())
+    else:
+        raise FetchError(Reason.DNS, "the host name is too long")
+    sock.sendall(b"\x05\x01\x00" + target + port.to_bytes(2))
+    _, code, _, address_kind = _receive(sock, 4)
+    if code in _SOCKS_UNCLEAR:
+        detail = f"the SOCKS5 proxy answered: {_SOCKS_UNCLEAR[code]}"
+        raise FetchError(Reason.TIMEOUT if code == 6 else Reason.CONNECTION, detail, unclear=True)
+    if code != 0:
+        raise FetchError(Reason.PROXY, f"the SOCKS5 proxy answered with error {code}")
+    _receive(sock, (_SOCKS_ADDRESS_BYTES.get(address_kind) or _receive(sock, 1)[0]) + 2)
+
+
+def _counted(data: bytes) -> bytes:
+    return bytes([len(data)]) + data
+
+
+def _receive(sock: socket.socket, count: int) -> bytes:
+    data = b""
+    while len(data) < count:
+        if not (piece := sock.recv(count - len(data))):
+            raise ConnectionError("closed during the handshake")
+        data += piece
+    return data
