@@ -1,0 +1,34 @@
+#!lua flags=allow-oom
+-- Absent -> ready. A member keeps its health and takes the new limits; with `revive`, a cooling or
+-- retired one becomes ready.
+-- Request: pool, revive, members [{id, url, label, gateway, concurrency?, expires_at_ms?,
+--          expires_in_ms?, retired?}]
+-- Reply:   how many were new. A second call adds none.
+-- include proxy_shared
+
+local added = 0
+for _, member in ipairs(request.members) do
+  local proxy = read(PROXIES, member.id)
+  if not proxy then
+    added = added + 1
+    proxy = {
+      id = member.id, url = member.url, label = member.label,
+      serial = redis.call('HINCRBY', MARKERS, 'serial', 1), generation = 0,
+      turn = marker('turn'), in_flight = 0, proven = false, retired = member.retired or false,
+      successes = 0, failures = 0, failures_in_a_row = 0, failure_share = 0,
+      cooldowns_in_a_row = 0, cooldown_start_ms = 0, cooldown_end_ms = 0,
+    }
+  elseif request.revive then
+    proxy.retired, proxy.cooldowns_in_a_row, proxy.cooldown_end_ms = false, 0, 0
+  end
+  proxy.gateway, proxy.concurrency = member.gateway, member.concurrency
+  proxy.expires_at_ms = member.expires_in_ms and now + member.expires_in_ms or member.expires_at_ms
+  if proxy.expires_at_ms then
+    redis.call('ZADD', EXPIRIES, proxy.expires_at_ms, proxy.id)
+  else
+    redis.call('ZREM', EXPIRIES, proxy.id)
+  end
+  save(proxy)
+end
+redis.call('SADD', POOLS, request.pool)
+return cjson.encode(added)

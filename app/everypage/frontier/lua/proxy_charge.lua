@@ -1,0 +1,17 @@
+#!lua flags=allow-oom
+-- ready or in_use -> cooldown or bad, for a failure that was shown to be the proxy's only later.
+-- Request: token, id, reason
+-- Reply:   whether it counted. A second call with the token, within ten minutes, changes nothing.
+-- include proxy_shared
+
+local CHARGE_MEMORY_MS = 600 * 1000
+
+redis.call('ZREMRANGEBYSCORE', CHARGES, 0, now)
+local proxy = read(PROXIES, request.id)
+if not proxy or redis.call('ZADD', CHARGES, 'NX', now + CHARGE_MEMORY_MS, request.token) == 0 then
+  return cjson.encode(false)
+end
+count_failure(proxy, request.reason)
+cool_down(proxy)
+save(proxy)
+return cjson.encode(true)

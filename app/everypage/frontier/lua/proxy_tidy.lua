@@ -1,0 +1,14 @@
+#!lua flags=allow-oom
+-- Applies what time alone changes, before the pool is read: ended leases and cool-downs, expiry.
+-- Request: nothing
+-- Reply:   {now_ms, more (call again), usable, cooling, retired}. Safe to repeat.
+-- include proxy_shared
+
+local more = tidy()
+return cjson.encode({
+  now_ms = now,
+  more = more,
+  usable = redis.call('ZCARD', FREE) + redis.call('SCARD', BUSY),
+  cooling = redis.call('ZCARD', COOLING),
+  retired = redis.call('SCARD', RETIRED),
+})

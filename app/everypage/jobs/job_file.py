@@ -1,0 +1,158 @@
+"""Job files, and the step from options (a file's keys and flags) to a checked job."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from everypage.jobs.job_spellings import respell
+from everypage.jobs.user_files import Source, read_lines
+from everypage.model.errors import BadInput
+from everypage.model.job import Job
+from everypage.model.option_errors import explain
+from everypage.model.option_types import MAX_NAME_CHARACTERS
+from everypage.model.url import host_of, typed_url
+
+# Keys that say what to load with the job. They are not stored in it.
+INPUT_KEYS = ("seeds", "seed_file", "url_column", "proxies")
+
+_PEM_START = "-----BEGIN"
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
+
+
+@dataclass(frozen=True)
+class JobRequest:
+    job: Job
+    seeds: tuple[str, ...] = ()  # as typed
+    seed_file: Source | None = None
+    url_column: str | None = None
+    proxies: Path | None = None
+
+
+def read_job_file(path: Path) -> dict[str, Any]:
+    """The file's options under Job's own keys, with absolute paths, for `build_job`."""
+    text = "".join(read_lines(path))
+    try:
+        options = respell(tomllib.loads(text), once_each=True)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}{_toml_hint(text, str(error))}") from None
+    except RecursionError:
+        raise BadInput(f"{path} nests lists or tables too deeply") from None
+    except ValueError as error:
+        raise BadInput(f"{path}: {error}") from None
+    for key in ("seeds", "seed_file", "proxies", "ca_bundle"):
+        if _names_a_file(key, options.get(key)):
+            options[key] = path.absolute().parent / os.path.expanduser(options[key])
+    options.setdefault("name", _as_name(path.stem))
+    return options
+
+
+def build_job(options: Mapping[str, Any]) -> JobRequest:
+    """Check the options; a value of None counts as not given.
+
+    A job without a name is named after its seed file or its first seed's host.
+    """
+    values = respell(options)
+    seeds, seed_file = _seeds(values.pop("seeds", ()), values.pop("seed_file", None))
+    url_column = values.pop("url_column", None)
+    proxies = _path("proxies", values.pop("proxies")) if "proxies" in values else None
+    if "name" not in values and (name := _default_name(seeds, seed_file)):
+        values["name"] = name
+    if "ca_bundle" in values:
+        values["ca_bundle"] = _certificates(values["ca_bundle"])
+    try:
+        job = Job.model_validate(values)
+    except ValidationError as error:
+        raise BadInput(explain(error, Job, INPUT_KEYS)) from None
+    if proxies and not job.proxy_pool:
+        job = job.model_copy(update={"proxy_pool": job.name})
+    return JobRequest(
+        job, seeds, seed_file, None if url_column is None else str(url_column), proxies
+    )
+
+
+def _toml_hint(text: str, message: str) -> str:
+    """Advice on the line that failed. The line itself may hold a secret, so it is not shown."""
+    position = re.search(r"at line (\d+)", message)
+    lines = text.rstrip("\n").split("\n")
+    line = lines[min(int(position[1]), len(lines)) - 1 if position else -1]
+    if re.search("[“”‘’]", line):
+        return "; replace the curly quotes with straight ones"
+    if re.search(r"[^\S \t]", line):
+        return "; replace the no-break or wide spaces with plain ones"
+    if "\\" in line:
+        return "; put text with backslashes in single quotes, as in '\\d+'"
+    if re.match(r"\s*[\w-]+\s*:", line):
+        return "; write key = value"
+    if re.search(r"=\s*(True|False|TRUE|FALSE|yes|no)\s*$", line):
+        return "; write true or false"
+    if re.search(r"=\s*\d+,\d+\s*$", line):
+        return "; write numbers as 0.5 or 1000"
+    if re.search(r"=\s*[^\s\"'\[{]", line) and "overwrite" not in message:
+        return "; text and durations need quotes"
+    return ""
+
+
+def _names_a_file(key: str, value: Any) -> bool:
+    if not isinstance(value, str) or value in ("", "-") or "://" in value:
+        return False
+    return key != "ca_bundle" or _PEM_START not in value
+
+
+def _seeds(seeds: Any, seed_file: Any) -> tuple[tuple[str, ...], Source | None]:
+    if isinstance(seeds, str) and "://" in seeds:
+        seeds = seeds.split()
+    elif isinstance(seeds, str | Path):
+        seeds, seed_file = (), seeds if seed_file is None else seed_file
+    if not isinstance(seeds, list | tuple) or not all(isinstance(url, str) for url in seeds):
+        raise BadInput("seeds: expected a list of URLs, or a file's name")
+    if seed_file is None:
+        return tuple(seeds), None
+    if str(seed_file) == "-":
+        return tuple(seeds), "-"
+    path = _path("seeds", seed_file)
+    if not os.path.exists(path):
+        raise BadInput(f"seeds: there is no file {path}; URLs go in a list, with their scheme")
+    return tuple(seeds), path
+
+
+def _path(key: str, value: Any) -> Path:
+    if not isinstance(value, str | Path) or not value or "://" in str(value) or "\0" in str(value):
+        raise BadInput(f"{key}: expected a file's name")
+    return Path(os.path.expanduser(value))
+
+
+def _certificates(value: Any) -> str:
+    """Only the certificates are kept: a bundle's file may also hold a private key."""
+    if isinstance(value, str) and _PEM_START in value:
+        text = value
+    else:
+        path = _path("ca_bundle", value)
+        try:
+            text = "".join(read_lines(path))
+        except BadInput as error:
+            raise BadInput(f"ca_bundle: expected a PEM file, but {error}") from None
+    pem = "".join(f"{certificate}\n" for certificate in _CERTIFICATE.findall(text))
+
+    import ssl
+
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (ssl.SSLError, ValueError, TypeError):
+        raise BadInput("ca_bundle: holds no readable PEM certificates") from None
+    return pem
+
+
+def _default_name(seeds: tuple[str, ...], seed_file: Source | None) -> str | None:
+    if seed_file is not None:
+        return "stdin" if seed_file == "-" else _as_name(seed_file.stem)
+    return _as_name(host_of(typed_url(seeds[0]))) if seeds else None
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:MAX_NAME_CHARACTERS] or "job"
