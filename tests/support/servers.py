@@ -1,6 +1,9 @@
 """The real servers that tests start. Run this module to fetch them all ahead of the tests."""
 
+import sys
+
 from everypage.local.conda import conda_prefix
+from everypage.model.errors import Unavailable
 from tests.support.mysql_server import MySqlServer, mysql_binary
 from tests.support.rabbitmq_server import RabbitMqServer
 from tests.support.redis_servers import ClusterSet, RedisServer, SentinelSet, redis_binary
@@ -9,6 +12,12 @@ from tests.support.server_process import free_port
 __all__ = ["ClusterSet", "MySqlServer", "RabbitMqServer", "RedisServer", "SentinelSet", "free_port"]
 
 if __name__ == "__main__":
-    redis_binary()
-    mysql_binary()
-    conda_prefix("rabbitmq-server")
+    try:
+        redis_binary()
+    except Unavailable as error:
+        sys.exit(str(error))
+    for fetch in (mysql_binary, lambda: conda_prefix("rabbitmq-server")):
+        try:
+            fetch()
+        except Unavailable as error:
+            print(f"{error}\nThe tests that need this server will fail.", file=sys.stderr)
