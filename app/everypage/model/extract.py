@@ -7,8 +7,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 PAGE_RULE = "page"  # the rule of `--field` values
 HOOK_RULE = "hook"  # the rule of the plain dicts that a hook yields
+# A rule's name becomes part of an SQL view's name, which MySQL limits to 64 characters.
+RULE_NAME = r"^\w[\w-]{0,39}$"
 
-FieldType = Literal["text", "html", "int", "number", "url", "datetime", "json"]
+FieldType = Literal["text", "html", "int", "number", "url", "datetime"]
 
 
 def _one_or_more(value: Any) -> Any:
@@ -31,7 +33,7 @@ class _Selecting(_Rule):
 class FieldRule(_Selecting):
     """One value of an item. A plain string stands for `{select = "..."}`."""
 
-    type: FieldType = "text"
+    type: FieldType | None = None  # text from HTML; a JSON value stays as it is
     many: bool = False
     required: bool = False
     regex: str | None = None
@@ -50,16 +52,15 @@ class FieldRule(_Selecting):
 class LinkRule(_Selecting):
     """Links to follow. With a `template`, the selected value replaces its `{}`."""
 
-    template: str | None = Field(None, pattern=r"\{\}")
+    template: str | None = Field(default=None, pattern=r"\{\}")
 
 
 class ExtractRule(_Rule):
     """One `[[extract]]` table."""
 
-    # The name becomes part of an SQL view's name, which MySQL limits to 64 characters.
-    name: str = Field(pattern=r"^\w[\w-]*$", max_length=40)
+    name: str = Field(pattern=RULE_NAME)
     match: str | None = None
-    each: str | None = Field(None, min_length=1)
+    each: str | None = Field(default=None, min_length=1)
     key: Annotated[tuple[str, ...], BeforeValidator(_one_or_more)] = ()
     fields: dict[str, FieldRule] = {}
     links: Annotated[tuple[LinkRule, ...], BeforeValidator(_one_or_more)] = ()

@@ -1,0 +1,31 @@
+"""A news or blog page's title, author, date and text, by trafilatura."""
+
+from typing import Any
+
+import trafilatura
+from trafilatura.xml import xmltotxt
+
+from everypage.parse.extract.values import safe_text
+
+ARTICLE_FIELDS = ("title", "author", "date", "text", "markdown")
+
+
+def read_article(url: str, html: str) -> dict[str, Any]:
+    found: Any = trafilatura.bare_extraction(
+        html,
+        url=url,
+        with_metadata=True,
+        include_comments=False,
+        include_formatting=True,
+        # The extensive search takes any year in the text, even a copyright's, for the date.
+        date_extraction_params={"extensive_search": False, "original_date": True},
+    )
+    if found is None:
+        return dict.fromkeys(ARTICLE_FIELDS)
+    text = xmltotxt(found.body, include_formatting=False)
+    markdown = xmltotxt(found.body, include_formatting=True)
+    values = (found.title, found.author, found.date, text, markdown)
+    return {
+        name: safe_text(value).strip() if value else None
+        for name, value in zip(ARTICLE_FIELDS, values, strict=True)
+    }

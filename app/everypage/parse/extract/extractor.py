@@ -1,0 +1,104 @@
+"""Everything that one job extracts, compiled once and shared by a worker's threads."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from everypage.model.errors import BadInput
+from everypage.model.extract import PAGE_RULE, Extraction, ExtractRule, FieldRule
+from everypage.model.job import Job
+from everypage.parse.document import Document
+from everypage.parse.extract.hook import PageHook
+from everypage.parse.extract.rule import Rule, add_problem
+from everypage.parse.extract.source import Source
+from everypage.parse.extract.values import is_empty
+
+
+class Extractor:
+    """Raises BadInput for anything in the job that would fail on every page."""
+
+    def __init__(self, job: Job) -> None:
+        zone = _time_zone(job.timezone)
+        self._rules = [Rule(rule, zone, job.drop_params) for rule in _rules_of(job)]
+        if job.article and find_spec("trafilatura") is None:
+            raise BadInput("--article needs an extra: pip install 'everypage[article]'")
+        self._article = job.article
+        self._markdown = job.markdown
+        self._hook = PageHook(job.hook, job.drop_params) if job.hook else None
+        self.wanted = bool(self._rules or job.article or job.markdown or job.hook)
+
+    def extract(
+        self,
+        url: str,
+        document: Document,
+        *,
+        body: bytes,
+        headers: Mapping[str, str],
+        status: int,
+        meta: Mapping[str, Any],
+    ) -> Extraction:
+        """Raises only HookFailed; anything else wrong with the page is in `problems`."""
+        source = Source(url, document)
+        result = Extraction()
+        if source.is_html or source.is_json or source.tree is not None:
+            for rule in self._rules:
+                rule.apply(source, result)
+        if source.is_html and source.tree is not None:
+            if self._article:
+                _add_article(source, result)
+            if self._markdown:
+                _add_markdown(source, result)
+        if self._hook:  # last, as it may change the tree
+            self._hook.apply(source, result, body=body, headers=headers, status=status, meta=meta)
+        result.links = list(dict.fromkeys(result.links))
+        return result
+
+
+def _add_article(source: Source, result: Extraction) -> None:
+    from everypage.parse.extract.article import ARTICLE_FIELDS, read_article
+
+    try:
+        values = read_article(source.url, source.text)
+    except Exception as error:  # a library's failure on one odd page must not lose the page
+        add_problem(result, "article", "text", None, f"{type(error).__name__}: {error}")
+        values = dict.fromkeys(ARTICLE_FIELDS)
+    for name, value in values.items():
+        result.filled.setdefault(f"article.{name}", value is not None)
+        if is_empty(result.fields.get(name)):  # the job's own selector knows the site better
+            result.fields[name] = value
+
+
+def _add_markdown(source: Source, result: Extraction) -> None:
+    from everypage.parse.extract.markdown import page_as_markdown
+
+    try:
+        result.fields["markdown"] = page_as_markdown(source.tree, source.base_url)
+    except Exception as error:  # as for articles
+        add_problem(result, PAGE_RULE, "markdown", None, f"{type(error).__name__}: {error}")
+        result.fields["markdown"] = None
+
+
+def _rules_of(job: Job) -> list[ExtractRule]:
+    rules = list(job.extract)
+    for name, selector in job.fields.items():
+        if not selector:
+            raise BadInput(f"rule {PAGE_RULE!r}, field {name!r}: the selector is empty")
+    if job.fields:
+        fields = {name: FieldRule(select=selector) for name, selector in job.fields.items()}
+        rules.insert(0, ExtractRule(name=PAGE_RULE, fields=fields))
+    names = [rule.name.casefold() for rule in rules]  # as SQL compares the names of their views
+    for rule in rules:
+        if names.count(rule.name.casefold()) > 1:
+            hint = "; --field uses that name" if rule.name == PAGE_RULE and job.fields else ""
+            raise BadInput(f"two extract rules are named {rule.name!r}{hint}")
+        if job.markdown and rule.each is None and "markdown" in rule.fields:
+            raise BadInput(f"rule {rule.name!r}, field 'markdown': --markdown uses that name")
+    return rules
+
+
+def _time_zone(name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise BadInput(f"unknown timezone {name!r}; use a name such as Asia/Tokyo") from None

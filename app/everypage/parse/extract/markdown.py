@@ -1,0 +1,130 @@
+"""A page's main content as Markdown."""
+
+import copy
+import re
+from typing import Any
+
+from ada_url import join_url
+from lxml import etree
+from lxml.cssselect import CSSSelector
+from markdownify import MarkdownConverter
+
+from everypage.parse.extract.source import visible_text
+from everypage.parse.extract.values import safe_text
+
+_MAIN = [CSSSelector(css) for css in ("main:not([hidden])", "[role=main]", "article")]
+_NEVER_CONTENT = CSSSelector(
+    "head, script, style, template, noscript, svg, iframe, button, select, textarea, dialog, nav,"
+    "[hidden], [role=navigation], [role=search], [role=banner], [role=contentinfo],"
+    ".navheader, .navfooter, .navbar, .breadcrumb, .breadcrumbs, .skip-link,"
+    ".headerlink, .id_link, .hash-link, .mw-editsection, .linenos"
+)
+# Inside main content these hold titles and footnotes, so they go only when a page marks none.
+_AROUND_CONTENT = CSSSelector(
+    "header, footer, aside, [role=complementary], .sidebar, .footer, .menu, .nav,"
+    "#sidebar, #header, #footer, #menu, #nav"
+)
+_HOLDS_CONTENT = etree.XPath("self::body | ancestor::article | .//article")
+_LANGUAGE = re.compile(r"\b(?:language|lang|highlight)-([\w+#]+)")
+# Only what Markdown would act on: snake_case and "a < b" stay readable.
+_MARKUP = re.compile(r"[\\*`\[\]]|<(?=[\w/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_START = re.compile(r"\A( ?)(#{1,6}(?= )|>|[-+](?= )|~~~)")
+
+
+def page_as_markdown(tree: Any, base_url: str) -> str:
+    content = _main_content(copy.deepcopy(tree))
+    for element in content.iter("a", "img", "video", "source"):
+        _make_absolute(element, base_url)
+    html = etree.tostring(content, encoding="unicode", method="html", with_tail=False)
+    converter = _Converter(
+        heading_style="atx", bullets="-", table_infer_header=True, wrap=True, wrap_width=None
+    )
+    try:
+        return safe_text(converter.convert(html)).strip()
+    except RecursionError:  # hundreds of unclosed tags: keep at least the words
+        return safe_text(converter.escape(visible_text(content), set()))
+
+
+def _main_content(root: Any) -> Any:
+    _remove([element for element in _NEVER_CONTENT(root) if element.tag != "body"], root)
+    for selector in _MAIN:
+        found = selector(root)
+        if len(found) != 1 or not (length := len(visible_text(found[0]))):
+            continue
+        # A lone <article> may be a teaser beside the real content.
+        if selector is not _MAIN[-1] or length * 2 > len(visible_text(root)):
+            return found[0]
+    around = [element for element in _AROUND_CONTENT(root) if not _HOLDS_CONTENT(element)]
+    for element in around:
+        for heading in element.findall(".//h1")[:1]:
+            if len(root.findall(".//h1")) == 1:  # the page's only title outlives its banner
+                heading.tail = None
+                element.addprevious(heading)
+    _remove(around, root)
+    return root
+
+
+def _remove(elements: list[Any], root: Any) -> None:
+    for element in elements:
+        if element is not root:
+            element.tag = "everypage-removed"
+    etree.strip_elements(root, "everypage-removed", with_tail=False)
+
+
+def _make_absolute(element: Any, base_url: str) -> None:
+    element.attrib.pop("title", None)
+    for name in ("href", "src", "poster"):
+        reference = element.attrib.pop(name, None)
+        if reference is None:
+            continue
+        try:
+            url = join_url(base_url, reference)
+        except ValueError:
+            continue
+        if url.startswith(("http:", "https:", "mailto:", "ftp:")):
+            element.set(name, re.sub(r"[() <>|\\]", lambda m: f"%{ord(m[0]):02X}", url))
+
+
+class _Converter(MarkdownConverter):
+    """markdownify, with its output kept to what CommonMark and GitHub's tables can read."""
+
+    def escape(self, text: str, parent_tags: set[str]) -> str:
+        return _BLOCK_START.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
+
+    def convert_pre(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        code = text.strip("\n").rstrip()
+        if not code or "pre" in parent_tags:
+            return text
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+        if "_inline" in parent_tags:  # a table cell has only one line
+            return f" {fence} {' '.join(code.split())} {fence} "
+        return f"\n\n{fence}{_language(el)}\n{code}\n{fence}\n\n"
+
+    def convert_dt(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        if "sig" in el.get_attribute_list("class"):  # a signature in a Sphinx manual
+            text = f"`{' '.join(el.get_text().replace('`', ' ').split())}`"
+        return self.convert_dd(el, text, parent_tags)
+
+    def convert_dd(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        # Not indented, or the paragraphs of a definition would be read as code.
+        gap = " " if "_inline" in parent_tags else "\n\n"
+        return f"{gap}{text.strip()}{gap}"
+
+    def convert_td(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        cell = " ".join(text.replace("|", r"\|").split())
+        return str(super().convert_td(el, cell, parent_tags))  # type: ignore[misc]
+
+    convert_th = convert_td
+
+    def convert_img(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        alt = self.escape(" ".join(el.get("alt", "").split()), parent_tags)
+        return f"![{alt}]({el['src']})" if el.get("src") else alt
+
+
+def _language(pre: Any) -> str:
+    parent = pre.parent
+    for element in (pre.find("code"), pre, parent, parent and parent.parent):
+        found = element and _LANGUAGE.search(" ".join(element.get("class") or ()))
+        if found:
+            return "" if found[1] in ("default", "none") else str(found[1])
+    return ""
