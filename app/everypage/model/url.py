@@ -8,6 +8,7 @@ browser sends alike, are merged; parameter order, letter case and trailing slash
 import fnmatch
 import ipaddress
 import re
+from collections.abc import Callable
 from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -43,7 +44,6 @@ DEFAULT_DROP_PARAMS: tuple[str, ...] = (
     "aspsessionid*",
     "oscsid",
     "zenid",
-    "cftoken",
 )
 
 _UNRESERVED = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
@@ -105,7 +105,7 @@ def typed_url(text: str, drop_params: tuple[str, ...] = DEFAULT_DROP_PARAMS) -> 
     local = name == "localhost" or name.endswith(".localhost") or _is_ip(name)
     authority = re.split(r"[/?#\\]", address, maxsplit=1)[0]
     # Without a scheme, a word, a number, a file's path or a mail address is a mistake.
-    short_ip = _is_ip(name) and ":" not in authority and authority.count(".") != 3
+    short_ip = _is_ip(name) and "[" not in authority and authority.count(".") != 3
     one_word = not local and "." not in name.strip(".") and ":" not in authority
     if not authority or "@" in authority or short_ip or one_word:
         raise BadUrl(f"{_shown(text)} is not a URL or a domain: start it with http:// or https://")
@@ -154,7 +154,7 @@ def _name_matcher(names: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(globs), re.IGNORECASE)
 
 
-def _is_dropped(pair: str, dropped: Any) -> bool:
+def _is_dropped(pair: str, dropped: Callable[[str], object]) -> bool:
     name, _, value = pair.partition("=")
     # Some servers split on `;` too, and then `PHPSESSID=1;topic=2` chooses a page.
     return bool(dropped(name)) and "=" not in value.partition(";")[2]

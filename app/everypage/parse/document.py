@@ -1,0 +1,103 @@
+"""One response, read: what it is, its title, its links and what it asks of crawlers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from lxml.html import HtmlElement
+
+from everypage.model.job import Job
+from everypage.parse.directives import robots_directives
+from everypage.parse.errors import UnreadableBody
+from everypage.parse.links import (
+    LinkResolver,
+    base_url_of,
+    canonical_reference,
+    references_in,
+    refresh_target,
+)
+from everypage.parse.sitemaps import read_sitemap
+from everypage.parse.sniff import sniff
+from everypage.parse.text import HIDDEN_TAGS, as_utf8, decode, encoding_of, title_of, visible_text
+from everypage.parse.tree import parse_html
+
+__all__ = ["Document", "Kind", "UnreadableBody", "read_document"]
+
+Kind = Literal["html", "json", "sitemap", "sitemap_index", "text", "other"]
+
+_MAX_SHELL_LINKS = 3
+_MAX_SHELL_TEXT_CHARS = 100
+
+
+@dataclass
+class Document:
+    kind: Kind
+    base_url: str
+    title: str | None = None
+    links: list[str] = field(default_factory=list)  # listed even under `nofollow`
+    nofollow: bool = False
+    noindex: bool = False
+    canonical: str | None = None
+    needs_javascript: bool = False
+    tree: HtmlElement | None = None
+    body: bytes = field(default=b"", repr=False)
+    content_type: str = ""
+
+    @cached_property
+    def text(self) -> str:
+        """The decoded source."""
+        return decode(self.body, encoding_of(self.base_url, self.body, self.content_type))
+
+    def visible_text(self) -> str:
+        """What a reader sees, with single spaces. Sitemaps and binary files show nothing."""
+        if self.tree is not None:
+            return visible_text(self.tree)
+        return " ".join(self.text.split()) if self.kind in ("text", "json") else ""
+
+
+def read_document(
+    url: str, body: bytes, headers: Mapping[str, str], job: Job, *, sitemap: bool
+) -> Document:
+    """Read the body of the canonical `url`. Header names are in lower case.
+
+    With `sitemap`, the body may be a sitemap or a feed; `UnreadableBody` is raised if it is one
+    that is cut, corrupt or too large.
+    """
+    content_type = headers.get("content-type", "")
+    if sitemap and (listed := read_sitemap(url, body, content_type, job)):
+        kind: Kind = "sitemap_index" if listed.is_index else "sitemap"
+        return Document(kind, url, links=listed.links, body=body, content_type=content_type)
+    document = Document(sniff(url, body, content_type), url, body=body, content_type=content_type)
+    if document.kind == "html":
+        _read_html(document, url, headers, job)
+    directives = robots_directives(headers.get("x-robots-tag", ""), document.tree, job.user_agent)
+    document.nofollow = "nofollow" in directives
+    document.noindex = "noindex" in directives
+    return document
+
+
+def _read_html(document: Document, url: str, headers: Mapping[str, str], job: Job) -> None:
+    encoding = encoding_of(url, document.body, document.content_type)
+    document.tree = tree = parse_html(as_utf8(document.body, encoding))
+    document.base_url = base_url_of(tree, url)
+    document.title = title_of(tree)
+    resolver = LinkResolver(document.base_url, job.drop_params, encoding)
+    references = list(references_in(tree))
+    if refresh := refresh_target(headers.get("refresh", "")):
+        references.insert(0, refresh)
+    document.links = resolver.all(references)
+    if reference := canonical_reference(tree):
+        document.canonical = resolver.one(reference)
+    document.needs_javascript = len(document.links) <= _MAX_SHELL_LINKS and _is_shell(tree)
+
+
+def _is_shell(tree: HtmlElement) -> bool:
+    """Whether the page has scripts and, apart from a `noscript` notice, no links and no text."""
+    if all("json" in script.get("type", "") for script in tree.iter("script")):
+        return False
+    for link in tree.iter("a"):
+        leads_away = not link.get("href", "#").startswith(("#", "javascript:"))
+        if leads_away and next(link.iterancestors("noscript"), None) is None:
+            return False
+    return len(visible_text(tree, HIDDEN_TAGS | {"noscript"})) < _MAX_SHELL_TEXT_CHARS

@@ -1,0 +1,112 @@
+"""The links of a page, as canonical URLs. A link that is no URL costs only itself."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from urllib.parse import quote
+
+from lxml.html import HtmlElement
+
+from everypage.model.url import BadUrl, canonical, origin_of
+
+# A path from the root with nothing to escape, resolve or drop: most links of most sites.
+_PLAIN_PATH = re.compile(r"(?:/[\w~-][\w.~-]*+)*+/?", re.ASCII)
+_ABSOLUTE = re.compile(r"https?://[^/\\]")
+_STARTS_WITH_NAME = re.compile(r"[\w.~-]++(?:[/?#]|\Z)", re.ASCII)
+_STARTS_AT_ROOT = re.compile(r"/[\w~-]", re.ASCII)
+_MAX_CACHED_CHARS = 400
+_REFRESH = re.compile(r"\s*+[\d.]++(?=[\s;,])\s*+[;,]?\s*+(?:url\s*=\s*)?(.+)", re.I | re.DOTALL)
+
+
+class LinkResolver:
+    """Resolves the references of one document, whose base is a canonical URL."""
+
+    def __init__(self, base_url: str, drop_params: tuple[str, ...], encoding: str = "utf-8"):
+        self._base_url = base_url
+        self._origin = origin_of(base_url)
+        self._folder = base_url.partition("?")[0].rpartition("/")[0] + "/"
+        self._drop_params = drop_params
+        self._query_encoding = None if encoding.startswith("utf") else encoding
+
+    def all(self, references: Iterable[str]) -> list[str]:
+        """The valid links, each once, in order."""
+        return [link for link in dict.fromkeys(map(self.one, references)) if link]
+
+    def one(self, reference: str) -> str | None:
+        if reference and _PLAIN_PATH.fullmatch(reference):
+            return self._origin + reference
+        if self._query_encoding and not reference.isascii():
+            reference = _encode_query(reference, self._query_encoding)
+        base = self._shortest_base(reference)
+        cacheable = len(reference) + len(base or "") <= _MAX_CACHED_CHARS
+        return (_cached_link if cacheable else _link)(reference, base, self._drop_params)
+
+    def _shortest_base(self, reference: str) -> str | None:
+        """As much of the base as the result depends on, so that pages share cache entries."""
+        if _ABSOLUTE.match(reference):
+            return None
+        if _STARTS_AT_ROOT.match(reference):
+            return self._origin
+        return self._folder if _STARTS_WITH_NAME.match(reference) else self._base_url
+
+
+def base_url_of(tree: HtmlElement, url: str) -> str:
+    """The first `<base href>` if it gives a web URL, else the page's own."""
+    for base in tree.iter("base"):
+        if (href := base.get("href")) is not None:
+            try:
+                return canonical(href, url, ())
+            except BadUrl:
+                break
+    return url
+
+
+def references_in(tree: HtmlElement) -> Iterator[str]:
+    for element in tree.iter("a", "area", "frame", "iframe", "meta"):
+        tag = element.tag
+        if tag == "a" or tag == "area":
+            reference = element.get("href")
+        elif tag != "meta":
+            reference = element.get("src") or None
+        elif element.get("http-equiv", "").strip().lower() == "refresh":
+            reference = refresh_target(element.get("content", ""))
+        else:
+            continue
+        if reference is not None:
+            yield reference
+
+
+def refresh_target(content: str) -> str | None:
+    """The reference in a refresh instruction such as `5; url='next.html'`."""
+    found = _REFRESH.match(content)
+    if not found:
+        return None
+    target = found[1]
+    return target[1:].partition(target[0])[0] if target[0] in "'\"" else target
+
+
+def canonical_reference(tree: HtmlElement) -> str | None:
+    for link in tree.iter("link"):
+        if "canonical" in link.get("rel", "").lower().split() and link.get("href"):
+            return link.get("href")
+    return None
+
+
+def _link(reference: str, base: str | None, drop_params: tuple[str, ...]) -> str | None:
+    try:
+        return canonical(reference, base, drop_params)
+    except BadUrl:
+        return None
+
+
+_cached_link = lru_cache(maxsize=8192)(_link)
+
+
+def _encode_query(reference: str, encoding: str) -> str:
+    """Browsers send a link's query, though not its path, in the encoding of the page."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return quote(found[0], safe="", encoding=encoding, errors="xmlcharrefreplace")
+
+    path, mark, query = reference.partition("?")
+    return path + mark + re.sub(r"[^\x00-\x7f]+", escaped, query)

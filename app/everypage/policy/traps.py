@@ -1,0 +1,105 @@
+"""Traps: families of URLs that keep coming while their pages say nothing new.
+
+`suspect` names a URL's family, and `mark` digests what its page says beyond repeating the URL.
+The frontier counts the pages of a family whose mark it has seen there before, and skips the rest
+of the family once that count reaches the budget. Pages with content of their own cost nothing.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from everypage.model.job import Job
+from everypage.policy import echoes
+from everypage.policy.scope import url_pattern
+from everypage.policy.url_shapes import Rule, read_query, shape_of
+
+TRAP_RULES = tuple(rule.value for rule in Rule)
+
+_BLATANT_BUDGET = 5
+_MAX_PATTERN_CHARS = 300
+_GROWING = (Rule.REPEATING_SEGMENTS, Rule.DEEP_PATH)
+
+
+class Suspect(NamedTuple):
+    pattern: str
+    budget: int
+    rule: Rule
+
+
+def suspect(url: str, job: Job) -> Suspect | None:
+    """The family of a canonical URL that could be part of a trap, unless the job allows it."""
+    shape = shape_of(url)
+    if shape is None:
+        return None
+    if job.allow_traps:
+        if "all" in job.allow_traps or shape.rule in job.allow_traps:
+            return None
+        if any(allowed.search(url) for allowed in _allowed_urls(job.allow_traps)):
+            return None
+    budget = min(job.trap_budget, _BLATANT_BUDGET) if shape.blatant else job.trap_budget
+    return Suspect(_shortened(shape.pattern), budget, shape.rule)
+
+
+def mark(suspect: Suspect, url: str, visible_text: str, links: Sequence[str]) -> bytes:
+    """Eight bytes that are equal for pages that say the same, in any order, apart from their URL.
+
+    A page with neither text nor links, such as an image, cannot be compared and counts as new.
+    """
+    if not visible_text and not links:
+        return blake2b(url.encode(), digest_size=8).digest()
+    content = sorted(_own_words(suspect.rule, url, visible_text))
+    if suspect.rule not in _GROWING:  # there, relative links differ on every page
+        content += sorted(_destinations(url, links))
+    return blake2b("\n".join(content).encode(errors="replace"), digest_size=8).digest()
+
+
+def _own_words(rule: Rule, url: str, text: str) -> set[str]:
+    address, _, query_text = url.partition("?")
+    query = read_query(query_text)
+    text = echoes.without_clocks(echoes.without_address(text.lower(), url))
+    if rule is Rule.CALENDAR:
+        text = echoes.without_dates(text, url)
+    if query.pages or rule is Rule.PAGINATION:
+        last_number = re.findall(r"\d+", address)[-1:]
+        text = echoes.without_page_number(text, " ".join(query.pages or last_number))
+    elif rule is Rule.PARAMETERS:  # `?p=7` is a post on one site and "page 7" on another
+        text = re.sub(r"\bpage \d+", " ", text)
+    if rule in _GROWING:
+        # A depth counter is as much an echo as the breadcrumbs are.
+        text = re.sub(r"\b(depth|level)\W{1,3}\d+", " ", text)
+        echoed = set(re.findall(r"\w+", unquote(address.rpartition("/")[0]).lower()))
+        echoed = {word for word in echoed if not word.isdigit()}
+    else:
+        echoed = echoes.filter_words(query)
+    return set(re.findall(r"\w+(?:[.,-]\d+)*", text)) - echoed
+
+
+def _destinations(url: str, links: Sequence[str]) -> set[str]:
+    """Where links lead, without the steps to other dates, pages and filters."""
+    return {_subject(link) for link in links} - {_subject(url), ""}
+
+
+def _subject(url: str) -> str:
+    shape = shape_of(url)
+    if shape is None:
+        return url
+    if shape.rule is not Rule.PARAMETERS:
+        return ""
+    address, _, query_text = url.partition("?")
+    subjects = read_query(query_text).subjects
+    return f"{address}?{'&'.join(sorted(subjects))}".removesuffix("?")
+
+
+@lru_cache(maxsize=64)
+def _allowed_urls(allow_traps: tuple[str, ...]) -> list[re.Pattern[str]]:
+    return [url_pattern("allow_traps", value) for value in allow_traps if value not in TRAP_RULES]
+
+
+def _shortened(pattern: str) -> str:
+    if len(pattern) <= _MAX_PATTERN_CHARS:
+        return pattern
+    return f"{pattern[:_MAX_PATTERN_CHARS]}…{blake2b(pattern.encode(), digest_size=4).hexdigest()}"
