@@ -29,6 +29,11 @@ def test_structure_survives_and_navigation_does_not():
     assert not any(word in html for word in ("Home", "Menu", "Legal"))
 
 
+def test_a_table_used_for_layout_keeps_its_blocks():
+    page = "<table><tr><td><h2>Steps</h2><ol start=9><li>a<ul><li>b</ul><li>c</ol></table>"
+    assert markdown_of(page) == "## Steps\n\n9. a\n   - b\n10. c"
+
+
 def test_text_that_looks_like_markup_stays_text():
     html = rendered("<p># &lt;script&gt; *a* __init__ [b](c) snake_case")
     assert html == "<p># &lt;script&gt; *a* __init__ [b](c) snake_case</p>\n"

@@ -168,8 +168,6 @@ def test_a_bad_field_is_refused_by_name(field):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"timezone": "Mars/Olympus"}, "Mars/Olympus"),
-        ({"timezone": "../etc"}, "timezone"),
         ({"fields": {"f": ""}}, "field 'f'"),
         ({"extract": cards(name="a") * 2}, "two extract rules"),
         ({"extract": cards(name="$.name")}, "CSS or XPath"),
@@ -181,6 +179,11 @@ def test_a_bad_field_is_refused_by_name(field):
 def test_a_bad_job_is_refused_with_its_cause(options, cause):
     with pytest.raises(BadInput, match=cause):
         Extractor(Job(name="j", **options))
+
+
+def test_a_time_zone_that_this_machine_lacks_is_refused():
+    with pytest.raises(BadInput, match="Mars/Olympus"):
+        Extractor(Job(name="j").model_copy(update={"timezone": "Mars/Olympus"}))
 
 
 def test_rules_survive_storage_as_json():

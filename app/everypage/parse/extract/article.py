@@ -1,8 +1,10 @@
 """A news or blog page's title, author, date and text, by trafilatura."""
 
+import copy
 from typing import Any
 
 import trafilatura
+from lxml import etree
 from trafilatura.xml import xmltotxt
 
 from everypage.parse.extract.values import safe_text
@@ -10,9 +12,11 @@ from everypage.parse.extract.values import safe_text
 ARTICLE_FIELDS = ("title", "author", "date", "text", "markdown")
 
 
-def read_article(url: str, html: str) -> dict[str, Any]:
+def read_article(url: str, tree: Any) -> dict[str, Any]:
+    page = copy.deepcopy(tree)
+    etree.strip_tags(page, etree.Comment, etree.PI)  # as trafilatura's own parser does
     found: Any = trafilatura.bare_extraction(
-        html,
+        page,
         url=url,
         with_metadata=True,
         include_comments=False,

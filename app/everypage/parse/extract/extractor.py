@@ -41,10 +41,10 @@ class Extractor:
         """Raises only HookFailed; anything else wrong with the page is in `problems`."""
         source = Source(url, document)
         result = Extraction()
-        if source.is_html or source.is_json or source.tree is not None:
+        if source.is_html or source.is_json:
             for rule in self._rules:
                 rule.apply(source, result)
-        if source.is_html and source.tree is not None:
+        if source.is_html:
             if self._article:
                 _add_article(source, result)
             if self._markdown:
@@ -59,7 +59,7 @@ def _add_article(source: Source, result: Extraction) -> None:
     from everypage.parse.extract.article import ARTICLE_FIELDS, read_article
 
     try:
-        values = read_article(source.url, source.text)
+        values = read_article(source.url, source.tree)
     except Exception as error:  # a library's failure on one odd page must not lose the page
         add_problem(result, "article", "text", None, f"{type(error).__name__}: {error}")
         values = dict.fromkeys(ARTICLE_FIELDS)

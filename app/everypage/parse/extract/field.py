@@ -12,7 +12,7 @@ from lxml import etree
 from everypage.model.extract import FieldRule
 from everypage.parse.extract.numbers import read_number
 from everypage.parse.extract.selectors import JsonPath, compile_selector
-from everypage.parse.extract.source import Source, visible_text
+from everypage.parse.extract.source import Source, text_of
 from everypage.parse.extract.times import check_format, read_time
 from everypage.parse.extract.values import (
     Unreadable,
@@ -94,8 +94,8 @@ class Field:
         if self.rule.type == "url":
             return (element.get("href") or element.get("src") or _written_url(element)).strip()
         if self.rule.type == "datetime" and not (self.rule.format or self.rule.regex):
-            return element.get("datetime") or visible_text(element)
-        return visible_text(element)
+            return element.get("datetime") or text_of(element)
+        return text_of(element)
 
     def _convert(self, raw: Any, source: Source) -> Any:
         match self.rule.type:
@@ -130,5 +130,5 @@ class Field:
 
 def _written_url(element: Any) -> str:
     """An element's text, if it is a URL; "Read more" would pass for a relative one."""
-    text = visible_text(element)
+    text = text_of(element)
     return text if text.startswith(("http://", "https://", "/")) else ""

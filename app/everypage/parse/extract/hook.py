@@ -19,7 +19,7 @@ from everypage.model.extract import HOOK_RULE, RULE_NAME, Extraction, Item
 from everypage.model.page import Hook, Link, Page
 from everypage.parse.extract.rule import add_problem, positional_key
 from everypage.parse.extract.selectors import compile_selector
-from everypage.parse.extract.source import Source, visible_text
+from everypage.parse.extract.source import Source, text_of
 from everypage.parse.extract.values import Unreadable, as_text, is_empty, plain, safe_text
 
 MAX_YIELDS_PER_PAGE = 200_000
@@ -116,7 +116,7 @@ def _as_item(output: Any) -> Item:
 def _select(source: Source, text: str) -> list[Any]:
     selector = _cached_selector(text)
     matches = selector.matches(source) if selector.fits(source) else []
-    return [visible_text(match) if etree.iselement(match) else match for match in matches]
+    return [text_of(match) if etree.iselement(match) else match for match in matches]
 
 
 def _load(name: str) -> Hook:

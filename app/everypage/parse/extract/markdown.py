@@ -2,6 +2,7 @@
 
 import copy
 import re
+import textwrap
 from typing import Any
 
 from ada_url import join_url
@@ -9,7 +10,7 @@ from lxml import etree
 from lxml.cssselect import CSSSelector
 from markdownify import MarkdownConverter
 
-from everypage.parse.extract.source import visible_text
+from everypage.parse.extract.source import text_of
 from everypage.parse.extract.values import safe_text
 
 _MAIN = [CSSSelector(css) for css in ("main:not([hidden])", "[role=main]", "article")]
@@ -25,6 +26,11 @@ _AROUND_CONTENT = CSSSelector(
     "#sidebar, #header, #footer, #menu, #nav"
 )
 _HOLDS_CONTENT = etree.XPath("self::body | ancestor::article | .//article")
+_LAYOUT_TABLES = etree.XPath(
+    ".//table[@role = 'presentation' or .//table"
+    " or not(.//th) and (.//pre or .//ul or .//h1 or .//h2 or .//h3 or .//td/p[3])]"
+)
+_TABLE_PARTS = etree.XPath(". | * | */tr | tr/* | */tr/*")
 _LANGUAGE = re.compile(r"\b(?:language|lang|highlight)-([\w+#]+)")
 # Only what Markdown would act on: snake_case and "a < b" stay readable.
 _MARKUP = re.compile(r"[\\*`\[\]]|<(?=[\w/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
@@ -35,24 +41,27 @@ def page_as_markdown(tree: Any, base_url: str) -> str:
     content = _main_content(copy.deepcopy(tree))
     for element in content.iter("a", "img", "video", "source"):
         _make_absolute(element, base_url)
+    for table in _LAYOUT_TABLES(content):  # a Markdown cell could not hold their blocks
+        for part in _TABLE_PARTS(table):
+            part.tag = "div"
+    for ordered_list in content.iter("ol"):
+        _number_items(ordered_list)
     html = etree.tostring(content, encoding="unicode", method="html", with_tail=False)
-    converter = _Converter(
-        heading_style="atx", bullets="-", table_infer_header=True, wrap=True, wrap_width=None
-    )
+    converter = _Converter(heading_style="atx", table_infer_header=True, wrap=True, wrap_width=None)
     try:
         return safe_text(converter.convert(html)).strip()
     except RecursionError:  # hundreds of unclosed tags: keep at least the words
-        return safe_text(converter.escape(visible_text(content), set()))
+        return safe_text(converter.escape(text_of(content), set()))
 
 
 def _main_content(root: Any) -> Any:
     _remove([element for element in _NEVER_CONTENT(root) if element.tag != "body"], root)
     for selector in _MAIN:
         found = selector(root)
-        if len(found) != 1 or not (length := len(visible_text(found[0]))):
+        if len(found) != 1 or not (length := len(text_of(found[0]))):
             continue
         # A lone <article> may be a teaser beside the real content.
-        if selector is not _MAIN[-1] or length * 2 > len(visible_text(root)):
+        if selector is not _MAIN[-1] or length * 2 > len(text_of(root)):
             return found[0]
     around = [element for element in _AROUND_CONTENT(root) if not _HOLDS_CONTENT(element)]
     for element in around:
@@ -69,6 +78,14 @@ def _remove(elements: list[Any], root: Any) -> None:
         if element is not root:
             element.tag = "everypage-removed"
     etree.strip_elements(root, "everypage-removed", with_tail=False)
+
+
+def _number_items(ordered_list: Any) -> None:
+    """markdownify counts each item's predecessors anew, which takes minutes for a long list."""
+    start = ordered_list.get("start", "")
+    first = int(start) if re.fullmatch("[0-9]{1,8}", start) else 1
+    for number, item in enumerate(ordered_list.findall("li"), first):
+        item.set("value", str(number))
 
 
 def _make_absolute(element: Any, base_url: str) -> None:
@@ -109,6 +126,16 @@ class _Converter(MarkdownConverter):
         # Not indented, or the paragraphs of a definition would be read as code.
         gap = " " if "_inline" in parent_tags else "\n\n"
         return f"{gap}{text.strip()}{gap}"
+
+    def convert_li(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        bullet = f"{el['value']}. " if el.parent.name == "ol" else "- "
+        lines = textwrap.indent(text.strip(), " " * len(bullet))
+        return f"{bullet}{lines.lstrip()}\n" if lines else ""
+
+    def convert_p(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        if el.parent.name in ("td", "th") and el.find_previous_sibling("p"):
+            return f"<br>{text.strip()}"
+        return str(super().convert_p(el, text, parent_tags))  # type: ignore[misc]
 
     def convert_td(self, el: Any, text: str, parent_tags: set[str]) -> str:
         cell = " ".join(text.replace("|", r"\|").split())

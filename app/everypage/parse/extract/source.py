@@ -1,7 +1,7 @@
 """One page as selectors see it: its tree, its JSON and its JSON-LD."""
 
+import copy
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,26 +10,27 @@ from lxml import etree
 from everypage.model.url import BadUrl, canonical
 from everypage.parse.document import Document
 from everypage.parse.extract.values import Unreadable, read_json
+from everypage.parse.text import HIDDEN_TAGS, visible_text
 
 _JSON_LD = etree.XPath("//script[contains(translate(@type, 'LDJSON', 'ldjson'), 'ld+json')]")
 # Old templates wrap a script's text in a comment or in CDATA.
 _WRAPPER = re.compile(
     r"\A(?://|/\*)? ?(?:<!--|<!\[CDATA\[)(?: ?\*/)?|(?://|/\*)? ?(?:-->|]]>)(?: ?\*/)?\Z"
 )
-_BREAKS = frozenset(
-    """address article aside blockquote br dd div dl dt figcaption figure footer h1 h2 h3 h4 h5 h6
-    header hr li main nav ol option p pre section table td th title tr ul""".split()  # noqa: SIM905
-)
 
 
 class Source:
     def __init__(self, url: str, document: Document) -> None:
         self.url = url
-        self.base_url: str = document.base_url or url
+        self.base_url: str = document.base_url
         self.tree: Any = document.tree
-        self.text: str = document.text or ""
+        self._document = document
         self.is_html: bool = document.kind == "html"
         self.is_json: bool = document.kind == "json"
+
+    @property
+    def text(self) -> str:
+        return self._document.text
 
     @cached_property
     def json(self) -> Any:
@@ -62,23 +63,11 @@ class Source:
             raise Unreadable(f"not a URL to follow: {error}") from None
 
 
-def visible_text(element: Any) -> str:
-    """An element's text as a reader sees it, on one line."""
-    return " ".join("".join(_text_pieces(element)).split())
-
-
-def _text_pieces(root: Any) -> Iterator[str]:
-    if not isinstance(root.tag, str):  # a comment, selected by XPath
-        yield root.text or ""
-        return
-    walk = etree.iterwalk(root, events=("start", "end", "comment", "pi"))
-    for event, element in walk:
-        if element.tag in _BREAKS:
-            yield " "
-        if event != "start":
-            if element is not root:
-                yield element.tail or ""
-        elif element is not root and element.tag in ("script", "style", "template"):
-            walk.skip_subtree()
-        else:
-            yield element.text or ""
+def text_of(element: Any) -> str:
+    """A selected element's own text, even if it is a script or a comment."""
+    if not isinstance(element.tag, str):
+        return " ".join((element.text or "").split())
+    if element.tail and not element.tail.isspace():  # lxml counts what follows as the element's
+        element = copy.deepcopy(element)
+        element.tail = None
+    return visible_text(element, HIDDEN_TAGS - {element.tag})
