@@ -1,4 +1,5 @@
 import json
+import sys
 
 import msgspec
 import pytest
@@ -191,3 +192,9 @@ def test_rules_survive_storage_as_json():
     assert ExtractRule.model_validate_json(rule.model_dump_json()) == rule
     with pytest.raises(ValidationError, match="not one of its fields"):
         ExtractRule(name="r", key="b", fields={"a": "h1"})
+
+
+def test_a_missing_article_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "trafilatura", None)
+    with pytest.raises(BadInput, match=r"pip install 'everypage\[article\]'"):
+        Extractor(Job(name="j", article=True))

@@ -134,3 +134,9 @@ def test_a_bad_place_is_refused_before_any_work(tmp_path, name):
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(BadInput, match="cannot"):
         check_output(f"{tmp_path}/{name}")
+
+
+def test_a_missing_parquet_extra_names_its_install_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(BadInput, match=r"pip install 'everypage\[parquet\]'"):
+        check_output(tmp_path / "out.parquet")
