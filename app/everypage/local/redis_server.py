@@ -113,6 +113,8 @@ class RedisChild(Child):
     def _on_exit(self, status: int, lived_seconds: float) -> None:
         super()._on_exit(status, lived_seconds)
         self._found_damage = status > 0 and bool(_DAMAGED_AOF.search(self._recent_output()))
+        if not self._found_damage:
+            self._tried_repair = False
 
     def _recover(self) -> None:
         """Cut off a damaged tail, or else start empty: SQL is the record, and refills Redis."""
@@ -128,9 +130,9 @@ class RedisChild(Child):
         logger.warning("Redis could not read its data, now in %s; it starts empty", set_aside)
 
     def _repair(self, aof_dir: Path) -> bool:
-        # The server binary is also the checker, when it is called by that name.
+        # The server binary is also the checker, when its name contains the checker's.
         checker = subprocess.run(
-            ["redis-check-aof", "--fix", aof_dir / "appendonly.aof.manifest"],
+            ["redis-check-aof,valkey-check-aof", "--fix", aof_dir / "appendonly.aof.manifest"],
             executable=self._binary,
             input=b"y\n",
             capture_output=True,
