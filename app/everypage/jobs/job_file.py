@@ -122,9 +122,11 @@ def _seeds(seeds: Any, seed_file: Any) -> tuple[tuple[str, ...], Source | None]:
 
 
 def _path(key: str, value: Any) -> Path:
-    if not isinstance(value, str | Path) or not value or "://" in str(value) or "\0" in str(value):
+    text = os.path.expanduser(value) if isinstance(value, str | Path) else ""
+    # A URL or proxy given by mistake may hold a password, which later errors would repeat.
+    if not text or (re.search(r":/|:\d|\0", text) and not os.path.exists(text)):
         raise BadInput(f"{key}: expected a file's name")
-    return Path(os.path.expanduser(value))
+    return Path(text)
 
 
 def _certificates(value: Any) -> str:

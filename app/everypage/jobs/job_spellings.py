@@ -15,6 +15,7 @@ _PLURALS = {
     "allow_trap": "allow_traps",
 }
 _NEGATIONS = {"no_body": "body", "no_sitemaps": "sitemaps"}
+_CHOICES = ("scope", "dedupe", "polite_by")
 # Tables that may be given as lines: what parts name from value, and an example.
 _PAIRS = {
     "headers": (":", "Name: value"),
@@ -47,6 +48,8 @@ def respell(options: Mapping[str, Any], *, once_each: bool = False) -> dict[str,
                 host: respell(rule, once_each=once_each) if isinstance(rule, Mapping) else rule
                 for host, rule in value.items()
             }
+        elif key in _CHOICES and isinstance(value, str):
+            value = value.strip().lower()
         respelled[key] = value
     return respelled
 

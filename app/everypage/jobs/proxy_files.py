@@ -90,7 +90,7 @@ def _from_table(row: Row, columns: list[str | None]) -> Proxy:
         parts.setdefault(column, cell)
     address = parts.get("host", "")
     if parts.get("port"):
-        address += ":" + parts["port"]
+        address += ":" + parts["port"].removesuffix(".0")  # a data frame may save 8080.0
     # Vendors list "HTTPS" for an HTTP proxy that allows CONNECT, and use "type" for other things.
     scheme = parts.get("scheme", "").lower()
     if scheme.startswith("socks") and "://" not in address:

@@ -58,13 +58,17 @@ def find_layout(lines: Sequence[str], suffix: str, url_column: str | None) -> La
         header = table.header or Row(1, "", [])
         return Layout(table.separator, header, _url_index(table, url_column))
 
+    column = _read_table(lines, NO_SEPARATOR, url_column)
+    is_headed_list = column.header is not None and all(
+        _WITH_SCHEME.match(row.line) and "\t" not in row.line for row in column.rows[:1]
+    )
     readings = [_read_table(lines, separator, url_column) for separator in _SEPARATORS]
     tables = [table for table in readings if _has_columns(table)]
     for table in sorted(tables, key=_evidence, reverse=True):
+        if is_headed_list and not table.header:
+            break
         if table.header or url_column or _splits_without_headings(table, suffix):
             return Layout(table.separator, table.header, _url_index(table, url_column))
-
-    column = _read_table(lines, NO_SEPARATOR, url_column)
     return Layout(NO_SEPARATOR, column.header, _url_index(column, url_column))
 
 
@@ -92,9 +96,7 @@ def _find_header(rows: list[Row], separator: str, url_column: str | None) -> Row
     )
     above_data = [row for row in rows[:data_starts] if not is_comment(row)]
     if separator == NO_SEPARATOR:
-        wanted = url_column and _plain(url_column)
-        named = [row for row in above_data if _mentions_urls(row) or _plain(row.cells[0]) == wanted]
-        return named[-1] if named and "://" not in named[-1].line else None
+        return next((row for row in above_data if _heads_list(row, url_column)), None)
 
     # A title may hold a URL, and headings may start with "#", so a sure header is sought first.
     widths = Counter(len(row.cells) for row in rows[data_starts:]).most_common(1)
@@ -113,14 +115,17 @@ def _find_header(rows: list[Row], separator: str, url_column: str | None) -> Row
             return row._replace(cells=[first, *row.cells[1:]]) if is_comment(row) else row
     if separator == " ":
         return None
-    candidates = [
-        row
-        for row in above_data[:_MAX_ROWS_ABOVE_DATA]
-        if len(row.cells) > 1
-        and (_filled(row) > 1 or _mentions_urls(row))
-        and "://" not in row.line
-    ]
+    candidates = filter(_may_be_headings, above_data[:_MAX_ROWS_ABOVE_DATA])
     return max(candidates, key=lambda row: (_filled(row), _mentions_urls(row)), default=None)
+
+
+def _heads_list(row: Row, url_column: str | None) -> bool:
+    """A heading is a word or two, such as "Product URL". Longer text is reported, not skipped."""
+    if url_column and _plain(row.cells[0]) == _plain(url_column):
+        return True
+    return (
+        _mentions_urls(row) and len(re.findall(r"[^\W_]+", row.line)) <= 2 and ":/" not in row.line
+    )
 
 
 def _heads_urls(row: Row, below: list[Row], url_column: str | None) -> bool:
@@ -135,6 +140,13 @@ def _heads_urls(row: Row, below: list[Row], url_column: str | None) -> bool:
             if not is_title and (not below or any(map(looks_like_url, column))):
                 return True
     return False
+
+
+def _may_be_headings(row: Row) -> bool:
+    """As opposed to a title, or a row of data whose URL is missing or broken."""
+    if len(row.cells) < 2 or "://" in row.line:
+        return False
+    return _mentions_urls(row) or (_filled(row) > 1 and not any(map(str.isdigit, row.cells)))
 
 
 def _has_columns(table: _Table) -> bool:
@@ -187,7 +199,8 @@ def _url_index(table: _Table, url_column: str | None) -> int:
     if len(headings) == 1:
         return 0
 
-    full, bare = [], []
+    full: list[int] = []
+    bare: list[int] = []
     for index in range(len(headings)):
         cells = [cell for cell in _column(table.rows, index) if cell]
         urls = [cell for cell in cells if looks_like_url(cell)]

@@ -53,12 +53,12 @@ class PriorityRule(Options):
 class HostRule(Options):
     """Overrides for one host (`shop.example`, `shop.example:8080`) or `*.shop.example`."""
 
-    delay: Seconds | None = Field(None, ge=0)
-    host_concurrency: Count | None = Field(None, ge=1)
+    delay: Seconds | None = Field(default=None, ge=0)
+    host_concurrency: Count | None = Field(default=None, ge=1)
     group: Name | None = None
-    headers: Headers = Field({}, repr=False)
-    cookies: Cookies = Field({}, repr=False)
-    auth: Login | None = Field(None, repr=False)
+    headers: Headers = Field(default={}, repr=False)
+    cookies: Cookies = Field(default={}, repr=False)
+    auth: Login | None = Field(default=None, repr=False)
 
 
 class Job(Options):
@@ -70,47 +70,51 @@ class Job(Options):
     scope: Literal["host", "domain", "prefix", "any"] = "host"
     include: Regexes = ()
     exclude: Regexes = ()
-    max_depth: Count | None = Field(None, ge=0)
-    max_pages: Count | None = Field(None, ge=1)
-    max_links: Count = Field(100_000, ge=1)
-    max_url_length: Count = Field(8192, ge=64, le=32_000)
+    max_depth: Count | None = Field(default=None, ge=0)
+    max_pages: Count | None = Field(default=None, ge=1)
+    max_links: Count = Field(default=100_000, ge=1)
+    max_url_length: Count = Field(default=8192, ge=64, le=32_000)
     sitemaps: bool = False
     priority: Annotated[tuple[PriorityRule, ...], OneOrMany] = ()
     drop_params: Texts = DEFAULT_DROP_PARAMS
-    trap_budget: Count = Field(100, ge=1)
+    trap_budget: Count = Field(default=100, ge=1)
     allow_traps: Regexes = ()
     dedupe: Literal["set", "bloom"] = "set"
 
     # How fast
-    delay: Seconds = Field(1, ge=0)
-    host_concurrency: Count = Field(1, ge=1)
+    delay: Seconds = Field(default=1, ge=0)
+    host_concurrency: Count = Field(default=1, ge=1)
     hosts: dict[str, HostRule] = {}
     polite_by: Literal["host", "domain"] = "host"
-    rate: Number | None = Field(None, gt=0)
-    job_priority: Count = Field(1, ge=1, le=100)
+    rate: Number | None = Field(default=None, gt=0)
+    job_priority: Count = Field(default=1, ge=1, le=100)
     group: Name = DEFAULT_GROUP
-    max_crawl_delay: Seconds = Field(300, ge=0)
+    max_crawl_delay: Seconds = Field(default=300, ge=0)
 
     # Requests
-    retries: Count = Field(3, ge=0)
-    host_patience: Seconds = Field(600, ge=0)
-    timeout: Seconds = Field(30, gt=0)
-    max_body_bytes: Count = Field(10 * 2**20, ge=1)
-    max_sitemap_bytes: Count = Field(50 * 2**20, ge=1)
-    max_redirects: Count = Field(20, ge=0)
+    retries: Count = Field(default=3, ge=0)
+    host_patience: Seconds = Field(default=600, ge=0)
+    timeout: Seconds = Field(default=30, gt=0)
+    max_body_bytes: Count = Field(default=10 * 2**20, ge=1)
+    max_sitemap_bytes: Count = Field(default=50 * 2**20, ge=1)
+    max_redirects: Count = Field(default=20, ge=0)
     content_types: Texts = ()
     user_agent: HeaderValue = DEFAULT_USER_AGENT
-    headers: Headers = Field({}, repr=False)
-    cookies: Cookies = Field({}, repr=False)
-    auth: Login | None = Field(None, repr=False)
-    ca_bundle: str | None = Field(None, repr=False)  # PEM text, as workers have no job files
+    headers: Headers = Field(default={}, repr=False)
+    cookies: Cookies = Field(default={}, repr=False)
+    auth: Login | None = Field(default=None, repr=False)
+    ca_bundle: str | None = Field(
+        default=None, repr=False
+    )  # PEM text, as workers have no job files
     allow_private: Networks = ()
     must_contain: Texts = ()
     must_not_contain: Texts = ()
 
     # Proxies
     proxy_pool: Name | None = None
-    proxy_fallback: ProxyFallback | None = Field(None, repr=False)  # "direct", or a proxy's URL
+    proxy_fallback: ProxyFallback | None = Field(
+        default=None, repr=False
+    )  # "direct", or a proxy's URL
 
     # What to keep
     body: bool = True
@@ -124,7 +128,7 @@ class Job(Options):
     # Keeping it fresh
     every: Schedule | None = None
     keep: Duration | None = None
-    webhook: WebAddress | None = Field(None, repr=False)
+    webhook: WebAddress | None = Field(default=None, repr=False)
 
     @field_validator("hosts")
     @classmethod

@@ -45,6 +45,9 @@ def host_pattern(text: str) -> str:
         host = ada_url.URL(f"http://{match[2]}/").hostname
     except ValueError:
         raise problem from None
+    # Such a rule would never apply: URLs leave out default ports, and wildcards match by name.
+    if match[3] and (match[1] or int(match[3]) in (80, 443)):
+        raise BadInput(f"leave the port out of {text.strip()}")
     return (match[1] or "") + host + (f":{int(match[3])}" if match[3] else "")
 
 

@@ -11,15 +11,17 @@ from everypage.model.option_types import Count, Seconds
 
 
 class PoolSettings(Options):
-    concurrency: Count = Field(4, ge=1)  # for proxies with no limit of their own
-    cooldown: Seconds = Field(60, gt=0)  # the first; each further one doubles
-    max_cooldown: Seconds = Field(900, gt=0)
-    retire_after: Count = Field(6, ge=1)  # failed probes in a row, one after each cool-down
-    outage_probe: Seconds = Field(10, gt=0)  # between probes while every proxy is cooling
-    host_rest: Seconds = Field(30, ge=0)  # after a 429 that names no time
-    refill_source: str | None = Field(None, repr=False)  # a file, or a URL that may hold a key
-    refill_below: Count = Field(1, ge=1)  # usable proxies
-    refill_lifetime: Seconds | None = Field(None, gt=0)  # of the proxies that a refill adds
+    concurrency: Count = Field(default=4, ge=1)  # for proxies with no limit of their own
+    cooldown: Seconds = Field(default=60, gt=0)  # the first; each further one doubles
+    max_cooldown: Seconds = Field(default=900, gt=0)
+    retire_after: Count = Field(default=6, ge=1)  # failed probes in a row, one after each cool-down
+    outage_probe: Seconds = Field(default=10, gt=0)  # between probes while every proxy is cooling
+    host_rest: Seconds = Field(default=30, ge=0)  # after a 429 that names no time
+    refill_source: str | None = Field(
+        default=None, repr=False
+    )  # a file, or a URL that may hold a key
+    refill_below: Count = Field(default=1, ge=1)  # usable proxies
+    refill_lifetime: Seconds | None = Field(default=None, gt=0)  # of the proxies that a refill adds
 
 
 class ProxyOutcome(StrEnum):
