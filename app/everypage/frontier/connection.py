@@ -65,7 +65,9 @@ def connect(settings: Settings, *, threads: int = 8) -> RedisClient:
 def _pool(url: RedisUrl, options: dict[str, Any]) -> BlockingConnectionPool:
     if url.topology == "sentinel":
         sentinels = Sentinel(url.nodes, sentinel_kwargs=url.sentinel_options())
-        return _BlockingSentinelPool(url.master_name, sentinels, ssl=url.tls is not None, **options)
+        return _BlockingSentinelPool(  # type: ignore[no-untyped-call]
+            url.master_name, sentinels, ssl=url.tls is not None, **options
+        )
     if url.topology == "unix":
         del options["socket_keepalive"]
         options |= {"connection_class": UnixDomainSocketConnection, "path": url.socket_path}

@@ -130,9 +130,15 @@ class RedisChild(Child):
         logger.warning("Redis could not read its data, now in %s; it starts empty", set_aside)
 
     def _repair(self, aof_dir: Path) -> bool:
+        # Only the file being appended to can be torn. Given the manifest instead, Valkey 9.1's
+        # checker stops at a healthy base file.
+        increments = aof_dir.glob("appendonly.aof.*.incr.aof")
+        latest = max(increments, key=lambda path: int(path.name.split(".")[2]), default=None)
+        if latest is None:
+            return False
         # The server binary is also the checker, when its name contains the checker's.
         checker = subprocess.run(
-            ["redis-check-aof,valkey-check-aof", "--fix", aof_dir / "appendonly.aof.manifest"],
+            ["redis-check-aof,valkey-check-aof", "--fix", latest],
             executable=self._binary,
             input=b"y\n",
             capture_output=True,
