@@ -41,5 +41,6 @@ def _declared(attribute_text: bytes) -> str | None:
     if label is None and attributes.get(b"http-equiv") == b"content-type":
         found = _CONTENT_CHARSET.search(attributes.get(b"content", b""))
         label = b"".join(found.groups(b"")) if found else None
-    codec = resolve_encoding(label.decode("latin-1").strip()) if label else None
+    name = re.fullmatch(rb"\s*([\w.:-]+)\s*", label or b"")
+    codec = resolve_encoding(name[1].decode()) if name else None
     return _MEANT.get(codec, codec) if codec else None

@@ -8,7 +8,9 @@ from everypage.policy.url_shapes import Query
 # A page that prints its number more often than this is using it to tell its items apart.
 _MAX_NUMBER_ECHOES = 3
 _MIN_GRID_DAYS = 7
+_CONTEXT_CHARS = 22  # holds "wednesday, september "
 
+_DIGITS = re.compile(r"[0-9](?:[^0-9]{0,44}+[0-9])*+")
 _NUMBER = r"(?<![\w.,-])-?\d{1,12}(?!\w|[.,-]\d)"
 _PAGER = re.compile(rf"{_NUMBER}(?:\W{{1,5}}{_NUMBER}){{2,}}")
 _POSITION = re.compile(r"\b\d+ ?(?:-|–|to) ?\d+ of \d+")
@@ -20,6 +22,21 @@ _DATE_NAME = (
 )
 _DATE_PART = rf"(?:\b(?:{_DATE_NAME})\b|(?<!\d)(?:\d{{4}}|\d\d?)(?:st|nd|rd|th)?(?!\d))"
 _DATE_RUN = re.compile(rf"(?<!\d[.,]){_DATE_PART}(?:[\W年月]{{1,3}}{_DATE_PART})*+")
+
+
+def split_at_numbers(text: str) -> tuple[str, str]:
+    """The text far from any digit, and that near one, which alone needs the slow patterns."""
+    far, near = [], []
+    end = 0
+    for digits in _DIGITS.finditer(text):
+        if digits.end() <= end:
+            continue
+        start = max(end, text.rfind(" ", end, max(end, digits.start() - _CONTEXT_CHARS)))
+        far.append(text[end:start])
+        end = text.find(" ", digits.end() + _CONTEXT_CHARS)
+        end = len(text) if end < 0 else end
+        near.append(text[start:end])
+    return " ".join([*far, text[end:]]), " _ ".join(near)
 
 
 def without_clocks(text: str) -> str:

@@ -53,14 +53,15 @@ def mark(suspect: Suspect, url: str, visible_text: str, links: Sequence[str]) ->
         return blake2b(url.encode(), digest_size=8).digest()
     content = sorted(_own_words(suspect.rule, url, visible_text))
     if suspect.rule not in _GROWING:  # there, relative links differ on every page
-        content += sorted(_destinations(url, links))
+        content += sorted(_destinations(suspect.rule, url, links))
     return blake2b("\n".join(content).encode(errors="replace"), digest_size=8).digest()
 
 
 def _own_words(rule: Rule, url: str, text: str) -> set[str]:
     address, _, query_text = url.partition("?")
     query = read_query(query_text)
-    text = echoes.without_clocks(echoes.without_address(text.lower(), url))
+    prose, text = echoes.split_at_numbers(echoes.without_address(text.lower(), url))
+    text = echoes.without_clocks(text)
     if rule is Rule.CALENDAR:
         text = echoes.without_dates(text, url)
     if query.pages or rule is Rule.PAGINATION:
@@ -75,23 +76,27 @@ def _own_words(rule: Rule, url: str, text: str) -> set[str]:
         echoed = {word for word in echoed if not word.isdigit()}
     else:
         echoed = echoes.filter_words(query)
-    return set(re.findall(r"\w+(?:[.,-]\d+)*", text)) - echoed
+    distinct = " ".join({*prose.split(), *text.split()})
+    return set(re.findall(r"[^\W_]\w*(?:[.,-]\d+)*", distinct)) - echoed
 
 
-def _destinations(url: str, links: Sequence[str]) -> set[str]:
+def _destinations(rule: Rule, url: str, links: Sequence[str]) -> set[str]:
     """Where links lead, without the steps to other dates, pages and filters."""
-    return {_subject(link) for link in links} - {_subject(url), ""}
-
-
-def _subject(url: str) -> str:
-    shape = shape_of(url)
-    if shape is None:
-        return url
-    if shape.rule is not Rule.PARAMETERS:
-        return ""
-    address, _, query_text = url.partition("?")
-    subjects = read_query(query_text).subjects
-    return f"{address}?{'&'.join(sorted(subjects))}".removesuffix("?")
+    own_address = url.partition("?")[0]
+    steps = (Rule.PAGINATION, Rule.CALENDAR) if rule is Rule.CALENDAR else (Rule.PAGINATION,)
+    destinations = set()
+    for link in links:
+        shape = shape_of(link)
+        address, _, query_text = link.partition("?")
+        if shape is None or not (shape.rule in steps or query_text):
+            destinations.add(link)
+        elif shape.rule not in steps:
+            query = read_query(query_text)
+            # On another path, a number may be an identifier under a name that we do not know.
+            numbers = [pair for pair in query.others if re.search(r"=\d{1,9}$", pair)]
+            kept = query.subjects + (numbers if address != own_address else [])
+            destinations.add(f"{address}?{'&'.join(sorted(kept))}")
+    return destinations
 
 
 @lru_cache(maxsize=64)

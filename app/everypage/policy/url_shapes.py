@@ -23,6 +23,10 @@ _DATED_PATH = re.compile(
     re.IGNORECASE,
 )
 _PAGED_PATH = re.compile(r"(?<![a-z])(page|seite|pagina|offset)([-/_]?)-?\d+(?=/?$|\.\w+$)", re.I)
+# Every path that either pattern matches has one of these, and most paths have none.
+_DATED_OR_PAGED_HINT = re.compile(
+    rf"{_YEAR}[-/_.]|[-/.]{_YEAR}(?!\d)|al[-/_e]|agenda|year|month|week|da[yt]|pag|seite|offset"
+)
 _DATE_VALUE = re.compile(rf"{_DATE}(?!\d)", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(?:.*[_-])?(?:year|month|week|day|date|yr|mo|ym|cal|calendar)")
 _PAGE_NAME = re.compile(r"(?:.*[_-])?(?:paged?|page_?(?:no|num|number|index)|pg|offset|start|skip)")
@@ -63,6 +67,8 @@ def shape_of(url: str) -> Shape | None:
     host, _, path = address.partition("/")
     if shape := _growing_path(host, path):
         return shape
+    if not query_text and not _DATED_OR_PAGED_HINT.search(path.lower()):
+        return None
     dated_path, dates = _DATED_PATH.subn(r"\g<period>{date}", path, count=1)
     paged_path, pages = _PAGED_PATH.subn(r"\1\2{n}", dated_path, count=1)
     if not (query_text or dates or pages):
