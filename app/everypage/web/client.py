@@ -21,6 +21,7 @@ from everypage.web.failure import NETWORK_ERRORS, Step, failure
 from everypage.web.head import NoAnswer, RawResponse
 from everypage.web.pools import Pools
 from everypage.web.request import Dropped, Request, Switch
+from everypage.web.tunnel import login_headers
 
 __all__ = ["Client", "Dropped", "Request", "Switch"]
 
@@ -135,20 +136,22 @@ class _Exchange:
 
     def _target_and_headers(self) -> tuple[str, dict[str, str]]:
         url, proxy = self._request.url, self._route.proxy
-        own_host = any(name.lower() == "host" for name in self._request.headers)
-        headers = {} if own_host else {"Host": host_of(url)}
+        names_host = any(name.lower() == "host" for name in self._request.headers)
+        headers = {} if names_host else {"Host": host_of(url)}
         headers.update(self._request.headers)
         if proxy and self._route.forwarded:
-            return url, headers | proxy.headers
+            return url, headers | login_headers(proxy)
         return url[len(origin_of(url)) :] or "/", headers
 
     def _await_turn(self) -> None:
-        if self._request.before_send and not self._deadline.expired:
-            remaining_s, began_s = self._deadline.remaining_s, time.monotonic()
-            self._deadline.set(math.inf)
+        remaining_s, began_s = self._deadline.remaining_s, time.monotonic()
+        self._deadline.set(math.inf)
+        if self._deadline.expired:
+            raise self._failure(Step.CONNECT, TimeoutError())
+        if self._request.before_send:
             self._request.before_send()
-            self._waited_s = time.monotonic() - began_s
-            self._deadline.set(remaining_s)
+        self._waited_s = time.monotonic() - began_s
+        self._deadline.set(remaining_s)
         if self._deadline.dropped:
             raise Dropped
 

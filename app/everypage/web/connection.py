@@ -15,11 +15,13 @@ from urllib.parse import urlsplit
 from urllib3.connection import HTTPConnection
 from urllib3.util.ssltransport import SSLTransport
 
+from everypage.model.errors import BadInput
 from everypage.model.exchange import FetchError
+from everypage.model.proxy import Proxy, parse_proxy
 from everypage.model.reason import Reason
 from everypage.web.guard import Address
 from everypage.web.head import RawResponse
-from everypage.web.proxy import Proxy, parse_proxy
+from everypage.web.tunnel import speaks_socks
 
 
 class Route(NamedTuple):
@@ -32,7 +34,7 @@ class Route(NamedTuple):
     @property
     def forwarded(self) -> bool:
         """The proxy reads the request and passes it on, with no tunnel."""
-        return self.proxy is not None and self.proxy.kind != "socks" and not self.secure
+        return self.proxy is not None and not speaks_socks(self.proxy) and not self.secure
 
 
 @lru_cache(maxsize=4096)
@@ -43,8 +45,13 @@ def route_to(origin: str, proxy: str | None, ca_bundle: str | None) -> Route:
         port = (443 if secure else 80) if parts.port is None else parts.port
     except ValueError:
         raise FetchError(Reason.DNS, "the host name is malformed") from None
-    via = parse_proxy(proxy) if proxy else None
-    return Route(secure, parts.hostname or "", port, via, ca_bundle)
+    try:
+        via = parse_proxy(proxy) if proxy else None
+    except BadInput as error:
+        raise FetchError(Reason.PROXY, str(error)) from None
+    if not parts.hostname:
+        raise FetchError(Reason.DNS, "the URL has no host name")
+    return Route(secure, parts.hostname, port, via, ca_bundle)
 
 
 class Connection(HTTPConnection):

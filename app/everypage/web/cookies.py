@@ -29,12 +29,10 @@ def absorb(cookies: Sequence[Cookie], url: str, set_cookies: Iterable[str]) -> t
         if (cookie := _parse(header, url, now_s)) is None:
             continue
         known = before.get(_key(cookie))
-        if not _is_alive(cookie, now_s):
-            jar.pop(_key(cookie), None)
-        elif known and known == cookie._replace(expires_at_s=known.expires_at_s):
-            jar[_key(cookie)] = known
-        else:
-            jar[_key(cookie)] = cookie
+        jar.pop(_key(cookie), None)  # the jar is in order of setting
+        if _is_alive(cookie, now_s):
+            renewed = known and known == cookie._replace(expires_at_s=known.expires_at_s)
+            jar[_key(cookie)] = known if known and renewed else cookie
     kept = _newest_that_fit(list(jar.values()))
     return tuple(cookies) if set(kept) == set(before.values()) else kept
 

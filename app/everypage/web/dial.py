@@ -12,6 +12,7 @@ from typing import cast
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
 from everypage.model.exchange import FetchError
+from everypage.model.proxy import Proxy
 from everypage.model.reason import Reason
 from everypage.web import guard
 from everypage.web.connection import Connection, Route
@@ -19,7 +20,7 @@ from everypage.web.deadline import Deadline
 from everypage.web.dns import Names
 from everypage.web.failure import NETWORK_ERRORS, Step, failure
 from everypage.web.guard import Address, AllowPrivate
-from everypage.web.proxy import Proxy, connect_tunnel, socks_log_in, socks_tunnel
+from everypage.web.tunnel import connect_tunnel, socks_log_in, socks_tunnel, speaks_socks
 
 _NEXT_ADDRESS_AFTER_S = 3
 _LOOKUP_FOR_PROXY_S = 2
@@ -63,17 +64,17 @@ class Dial:
             return ()
 
     def _pass_through(self, proxy: Proxy) -> None:
-        route = self._route
+        route, proxy_host = self._route, proxy.host.strip("[]")
         # The operator chose the proxy, so its own address needs no guard.
         with self._step(Step.REACH_PROXY):
-            self._open(self._names.resolve(proxy.host, proxy.port, self._deadline), proxy.port)
-            if proxy.kind == "https":
-                self._connection.start_tls(_tls_context(route.ca_bundle), proxy.host)
+            self._open(self._names.resolve(proxy_host, proxy.port, self._deadline), proxy.port)
+            if proxy.scheme == "https":
+                self._connection.start_tls(_tls_context(route.ca_bundle), proxy_host)
             sock = cast(socket.socket, self._connection.sock)
-            if proxy.kind == "socks":
+            if speaks_socks(proxy):
                 socks_log_in(sock, proxy)
         with self._step(Step.TUNNEL):
-            if proxy.kind == "socks":
+            if speaks_socks(proxy):
                 socks_tunnel(sock, route.host, route.port)
             elif route.secure:
                 connect_tunnel(sock, proxy, route.host, route.port)

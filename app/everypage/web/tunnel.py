@@ -1,22 +1,18 @@
-"""Speaking to a proxy: its URL, and the CONNECT and SOCKS5 handshakes that open a tunnel.
+"""The CONNECT and SOCKS5 handshakes that open a tunnel through a proxy.
 
-The handshakes are ours because blame needs to know which step failed and with what code, and
+They are ours because blame needs to know which step failed and with what code, and
 requests and PySocks give that only as prose.
 """
 
 import socket
 from base64 import b64encode
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Literal
-from urllib.parse import unquote_to_bytes, urlsplit
 
 from everypage.model.exchange import FetchError
+from everypage.model.proxy import Proxy
 from everypage.model.reason import Reason
 from everypage.web.guard import literal_address
 from everypage.web.head import RawResponse
 
-_DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 _SOCKS_NO_PASSWORD, _SOCKS_PASSWORD = b"\x00", b"\x02"
 _SOCKS_FIELD_BYTES = 255
 _SOCKS_ADDRESS_BYTES = {1: 4, 4: 16}
@@ -31,43 +27,20 @@ _SOCKS_UNCLEAR = {
 }
 
 
-@dataclass(frozen=True)
-class Proxy:
-    kind: Literal["http", "https", "socks"]
-    host: str
-    port: int
-    user: bytes = field(repr=False)
-    password: bytes = field(repr=False)
-
-    @property
-    def headers(self) -> dict[str, str]:
-        if not (self.user or self.password):
-            return {}
-        token = b64encode(self.user + b":" + self.password).decode()
-        return {"Proxy-Authorization": f"Basic {token}"}
+def speaks_socks(proxy: Proxy) -> bool:
+    return proxy.scheme.startswith("socks")
 
 
-@lru_cache(maxsize=4096)
-def parse_proxy(url: str) -> Proxy:
-    try:
-        parts = urlsplit(url)
-        port = parts.port or _DEFAULT_PORTS.get(parts.scheme)
-    except ValueError:  # its message may quote the password
-        raise FetchError(Reason.PROXY, "the proxy's URL is malformed") from None
-    if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or not port:
-        raise FetchError(Reason.PROXY, "a proxy's URL needs http, https or socks5, and a host")
-    return Proxy(
-        "http" if parts.scheme == "http" else "https" if parts.scheme == "https" else "socks",
-        parts.hostname,
-        port,
-        unquote_to_bytes(parts.username or ""),
-        unquote_to_bytes(parts.password or ""),
-    )
+def login_headers(proxy: Proxy) -> dict[str, str]:
+    if not (proxy.user or proxy.password):
+        return {}
+    token = b64encode(f"{proxy.user}:{proxy.password}".encode()).decode()
+    return {"Proxy-Authorization": f"Basic {token}"}
 
 
 def connect_tunnel(sock: socket.socket, proxy: Proxy, host: str, port: int) -> None:
     target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    headers = "".join(f"{name}: {value}\r\n" for name, value in proxy.headers.items())
+    headers = "".join(f"{name}: {value}\r\n" for name, value in login_headers(proxy).items())
     sock.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{headers}\r\n".encode())
     with RawResponse(sock) as answer:
         answer.begin()
@@ -83,9 +56,10 @@ def connect_tunnel(sock: socket.socket, proxy: Proxy, host: str, port: int) -> N
 
 
 def socks_log_in(sock: socket.socket, proxy: Proxy) -> None:
-    if max(len(proxy.user), len(proxy.password)) > _SOCKS_FIELD_BYTES:
+    user, password = proxy.user.encode(), proxy.password.encode()
+    if max(len(user), len(password)) > _SOCKS_FIELD_BYTES:
         raise FetchError(Reason.PROXY, "SOCKS5 takes at most 255 bytes of user name or password")
-    offered = _SOCKS_NO_PASSWORD + (_SOCKS_PASSWORD if proxy.user else b"")
+    offered = _SOCKS_NO_PASSWORD + (_SOCKS_PASSWORD if user else b"")
     sock.sendall(b"\x05" + _counted(offered))
     version, method = _receive(sock, 2)
     if version != 5:
@@ -93,7 +67,7 @@ def socks_log_in(sock: socket.socket, proxy: Proxy) -> None:
     if method not in offered:
         raise FetchError(Reason.PROXY, "the SOCKS5 proxy wants a password or another way to log in")
     if method in _SOCKS_PASSWORD:
-        sock.sendall(b"\x01" + _counted(proxy.user) + _counted(proxy.password))
+        sock.sendall(b"\x01" + _counted(user) + _counted(password))
         if _receive(sock, 2)[1] != 0:
             raise FetchError(Reason.PROXY, "the SOCKS5 proxy refused the password")
 
