@@ -30,9 +30,11 @@ def absorb(cookies: Sequence[Cookie], url: str, set_cookies: Iterable[str]) -> t
             continue
         known = before.get(_key(cookie))
         jar.pop(_key(cookie), None)  # the jar is in order of setting
-        if _is_alive(cookie, now_s):
-            renewed = known and known == cookie._replace(expires_at_s=known.expires_at_s)
-            jar[_key(cookie)] = known if known and renewed else cookie
+        if not _is_alive(cookie, now_s):
+            continue
+        if known and known == cookie._replace(expires_at_s=known.expires_at_s):
+            cookie = known
+        jar[_key(cookie)] = cookie
     kept = _newest_that_fit(list(jar.values()))
     return tuple(cookies) if set(kept) == set(before.values()) else kept
 
