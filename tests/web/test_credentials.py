@@ -28,6 +28,7 @@ def test_jobs_secrets_go_only_to_its_own_hosts():
         ("a.b.shop.test", "*.shop.test"),
         ("api.shop.test", "api.shop.test"),
         ("api.shop.test:81", "api.shop.test:81"),
+        ("shop.test", "*.shop.test"),
         ("evilshop.test", None),
         ("api.shop.test.evil.test", None),
     ],

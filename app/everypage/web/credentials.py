@@ -45,10 +45,10 @@ def request_headers(
 
 
 def _rules_for(job: Job, host: str) -> list[HostRule]:
-    """Widest first."""
+    """Widest first. As in the frontier, `*.domain` covers the domain itself."""
     name = host if host.endswith("]") else host.rsplit(":", 1)[0]
     labels = name.split(".")
-    wildcards = ["*." + ".".join(labels[start:]) for start in range(len(labels) - 1, 0, -1)]
+    wildcards = ["*." + ".".join(labels[start:]) for start in reversed(range(len(labels)))]
     return [job.hosts[key] for key in dict.fromkeys([*wildcards, name, host]) if key in job.hosts]
 
 
