@@ -1,0 +1,40 @@
+"""Halting, wiping and reopening a shard, when Redis and SQL may disagree."""
+
+from collections.abc import Mapping
+
+from everypage.frontier.keys import shard_prefix
+from everypage.frontier.locks import LockLost
+from everypage.frontier.shard import Flag, Shard
+
+
+def halt(shard: Shard) -> None:
+    """Stop every transition. The shard's writer then rebuilds it from SQL."""
+    shard.set_flag(Flag.SERVER, None)
+
+
+def wipe(shard: Shard, writer: str) -> None:
+    cursor = None
+    while cursor != 0:
+        cursor, keys = shard.client.scan(
+            cursor or 0, match=shard_prefix(shard.number) + "*", count=1000, **shard.on_own_node()
+        )
+        if isinstance(cursor, dict):  # a Cluster client answers by node
+            (cursor,) = cursor.values()
+        if shard.run("wipe", writer, *keys) != b"ok":
+            raise LockLost
+
+
+def open_epoch(
+    shard: Shard, writer: str, epoch: int, quiet_ms: int, holds: Mapping[str, int]
+) -> None:
+    pairs = [part for hold in holds.items() for part in hold]
+    if shard.run("open_epoch", writer, epoch, quiet_ms, *pairs) != b"ok":
+        raise LockLost
+
+
+def seal(shard: Shard, mark: str) -> bool:
+    return bool(shard.run("seal", mark) == b"ok")
+
+
+def unseal(shard: Shard, mark: str) -> bool:
+    return bool(shard.run("unseal", mark) == b"ok")

@@ -1,0 +1,84 @@
+"""Every Redis key of the frontier: its name, type, meaning and lifetime.
+
+The Lua scripts get a `key_NAME(...)` function for each shard key, generated from this table.
+A run is one pass of one job, spelled `JOB_ID.PASS`. A gate is what politeness is counted by:
+a host, or `*.domain` for a job that is polite by domain.
+"""
+
+FORMAT_VERSION = 1
+
+SHARD_KEYS = {
+    # HASH. `epoch`; `server`, the run_id of the Redis that was reconciled with SQL; the outbox's
+    # `sequence`, `written`, `appended_bytes` and `written_bytes`; `crowded`; `hungry`;
+    # `quiet_until` and `blind_at` after a rebuild; `seal` after an orderly stop.
+    "meta": "meta",
+    # Never exists. Declaring it makes Redis Cluster refuse a script while its slot is moving,
+    # rather than fail halfway through on a key that has already left.
+    "absent": "absent",
+    # STREAM of events not yet committed to SQL, with ids `EPOCH-SEQUENCE`.
+    "outbox": "outbox",
+    # STRING, the token of the shard's one writer. Expires.
+    "writer": "writer",
+    # HASH of token to `RUN WORKER KIND ENTRY`, and a ZSET of token by the lease's end.
+    "leases": "leases",
+    "lease_ends": "lease_ends",
+    # ZSET of `RUN ENTRY` by the end of its back-off.
+    "later": "later",
+    # ZSET of `RUN GROUP` by the service it has had, for fair shares.
+    "lanes": "lanes",
+    # SET of the runs that have keys in this shard.
+    "runs": "runs",
+    # HASH of a host's pace and health, shared by all jobs, with `open:RUN` counts and
+    # `cookies:RUN`. Expires a week after its last work.
+    "host": "host:{gate}",
+    # ZSET of hosts by their last request.
+    "hosts": "hosts",
+    # HASH: an origin's robots.txt, or the failures to get it. Expires after a week.
+    "robots": "robots:{origin}",
+    # The keys below last until the run is cleaned up.
+    # HASH of the job's rules as the scripts need them, and the run's `waiting` and `running`.
+    "run": "run:{run}",
+    # SET of 16-byte fingerprints: the guard against doubles.
+    "seen": "run:{run}:seen",
+    # HASH of fingerprint to waiting, running, success, failed or skipped.
+    "status": "run:{run}:status",
+    # STRING of bits: fingerprints that left `seen` after their row was committed.
+    "bloom": "run:{run}:bloom:{layer}",
+    # SET of gates with open URLs; ZSET of gates by when to look at them next.
+    "gates": "run:{run}:gates",
+    "due": "run:{run}:due:{group}",
+    # ZSET of a gate's ranks, and the LIST of entries for each.
+    "ranks": "run:{run}:ranks:{gate}",
+    "queue": "run:{run}:queue:{gate}:{rank}",
+    # HASH of fingerprint to a smaller depth found while it waited.
+    "shallower": "run:{run}:shallower",
+    # HASH of fingerprint to the number of its leases that expired.
+    "stalls": "run:{run}:stalls",
+    # HASH of trap pattern to pages that repeated themselves, and the SET of recent page marks.
+    "traps": "run:{run}:traps",
+    "marks": "run:{run}:marks",
+}
+
+# HASH: the `database` that this Redis belongs to, and the format `version`.
+OWNER = "everypage:{all}:owner"
+# HASH of process name to its last heartbeat.
+NODES = "everypage:{all}:nodes"
+# STRING that exists while a dedicated writer is alive.
+WRITER_ALIVE = "everypage:{all}:writer_alive"
+
+# Channels. A shard's number is published on WORK when it may have more to claim.
+WORK_CHANNEL = "everypage:work"
+ANSWERS_CHANNEL = "everypage:answers"
+
+
+def lock_key(name: str) -> str:
+    """STRING, the token of whoever is doing the named duty. Expires."""
+    return f"everypage:{{all}}:lock:{name}"
+
+
+def shard_prefix(shard: int) -> str:
+    return f"everypage:{{{shard}}}:"
+
+
+def shard_key(shard: int, name: str, **parts: object) -> str:
+    return shard_prefix(shard) + SHARD_KEYS[name].format(**parts)

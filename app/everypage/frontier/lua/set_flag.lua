@@ -1,0 +1,9 @@
+-- Includes: shard
+-- Sets one field of `meta`, even when Redis is full; an empty value removes it.
+-- ARGV: field, value. Reply: ok. Safe to repeat.
+if ARGV[2] == '' then
+  call('HDEL', key_meta(), ARGV[1])
+elseif meta.epoch then
+  call('HSET', key_meta(), ARGV[1], ARGV[2])
+end
+return 'ok'

@@ -1,0 +1,42 @@
+-- Includes: queues, bloom
+local function admit(run, entry)
+  local config, fingerprint, gate = config_of(run), fingerprint_of(entry), place_of(entry)
+  call('SADD', key_seen(run), fingerprint)
+  call('HSET', key_status(run), fingerprint, 'waiting')
+  config.waiting = call('HINCRBY', key_run(run), 'waiting', 1)
+  if call('HINCRBY', key_host(gate), 'open:' .. run, 1) == 1 then
+    call('PERSIST', key_host(gate))
+    call('SADD', key_gates(run), gate)
+  end
+  if depth_of(entry) > number(config.deepest) then
+    config.deepest = depth_of(entry)
+    call('HSET', key_run(run), 'deepest', config.deepest)
+  end
+  enqueue(run, entry, 'RPUSH')
+end
+
+-- A queued entry cannot be reached, so a shorter way to it is noted for the claim to apply.
+local function note_depth(run, entry)
+  local fingerprint, depth = fingerprint_of(entry), depth_of(entry)
+  if depth < number(config_of(run).deepest)
+    and call('HGET', key_status(run), fingerprint) == 'waiting'
+    and depth < (tonumber(call('HGET', key_shallower(run), fingerprint)) or math.huge) then
+    call('HSET', key_shallower(run), fingerprint, depth)
+  end
+end
+
+-- Returns 'known', 'queued', or 'spilled' when only the ledger can decide or has the room.
+local function offer(run, entry, must_spill)
+  local config, fingerprint = config_of(run), fingerprint_of(entry)
+  if call('SISMEMBER', key_seen(run), fingerprint) == 1 then
+    note_depth(run, entry)
+    return 'known'
+  end
+  if must_spill or meta.crowded == '1' or config.backlog ~= '0'
+    or number(config.waiting) >= number(config.max_waiting)
+    or bloom_may_hold(run, fingerprint) then
+    return 'spilled'
+  end
+  admit(run, entry)
+  return 'queued'
+end

@@ -1,0 +1,13 @@
+-- An entry is a 16-byte fingerprint, a 4-byte rank (priority, then depth; lower goes first),
+-- `URL GATE ` with an empty gate meaning the URL's host, and a tail that only Python reads.
+local function fingerprint_of(entry) return string.sub(entry, 1, 16) end
+
+local function rank_of(entry) return (struct.unpack('>I4', entry, 17)) end
+
+local function depth_of(entry) return (struct.unpack('>I2', entry, 19)) end
+
+-- Returns the gate, the host and the origin.
+local function place_of(entry)
+  local _, _, origin, host, gate = string.find(entry, '^(%a+://([^/]+))[^ ]* ([^ ]*) ', 21)
+  return gate == '' and host or gate, host, origin
+end

@@ -1,0 +1,25 @@
+-- Includes: clock
+-- A run's configuration, and the rule that it sets for one gate.
+local configs = {}
+
+-- Empty for a run that this shard does not have.
+local function config_of(run)
+  configs[run] = configs[run] or read_hash(key_run(run))
+  return configs[run]
+end
+
+-- The job's override for the exact host wins, then the nearest `*.domain`, then its default.
+local function rule_of(run, gate)
+  local config = config_of(run)
+  local rule = config['rule:' .. gate]
+  if not rule and config.overrides == '1' then
+    local name = string.gsub(string.gsub(gate, '^%*%.', ''), ':%d+$', '')
+    rule = config['rule:' .. name]
+    while not rule and name do
+      rule = config['rule:*.' .. name]
+      name = string.match(name, '^[^.]*%.(.+)$')
+    end
+  end
+  local delay, concurrency, group = string.match(rule or config.rule or '0 1 -', '(%d+) (%d+) (.+)')
+  return tonumber(delay), tonumber(concurrency), group
+end

@@ -1,0 +1,92 @@
+"""One shard of the frontier: runs its scripts, and reads its state."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+from hashlib import sha1
+from typing import Any
+
+from redis.exceptions import NoScriptError
+
+from everypage.frontier.connection import RedisClient
+from everypage.frontier.keys import shard_key
+from everypage.frontier.scripts import script_source
+
+
+class Flag(StrEnum):
+    CROWDED = "crowded"  # Redis is near its memory limit: new links go only to the ledger
+    SQL_TROUBLE = "sql_trouble"  # why the writer cannot commit
+    SERVER = "server"
+
+
+@dataclass(frozen=True)
+class ShardState:
+    now_ms: int
+    live: bool
+    leases: int
+    epoch: int
+    sequence: int
+    written: int
+    outbox_bytes: int
+    outbox_full: bool
+    crowded: bool
+    quiet_until_ms: int
+    seal: str | None
+    sql_trouble: str | None
+
+
+def run_script(client: RedisClient, name: str, keys: tuple[str, ...], *arguments: Any) -> Any:
+    command: Any = client.execute_command
+    try:
+        return command("EVALSHA", _digest(name), len(keys), *keys, *arguments)
+    except NoScriptError:
+        return command("EVAL", script_source(name), len(keys), *keys, *arguments)
+
+
+@cache
+def _digest(name: str) -> str:
+    return sha1(script_source(name).encode()).hexdigest()
+
+
+class Shard:
+    def __init__(self, client: RedisClient, number: int) -> None:
+        self.client: Any = client
+        self.number = number
+        self._declared = (self.key("meta"), self.key("absent"))
+
+    def key(self, name: str, **parts: object) -> str:
+        return shard_key(self.number, name, **parts)
+
+    def run(self, script: str, *arguments: Any) -> Any:
+        return run_script(self.client, script, self._declared, *arguments)
+
+    def state(self) -> ShardState:
+        now_ms, live, leases, flat = self.run("inspect")
+        meta = {k.decode(): v.decode() for k, v in zip(flat[::2], flat[1::2], strict=True)}
+        return ShardState(
+            now_ms=now_ms,
+            live=bool(live),
+            leases=leases,
+            epoch=int(meta.get("epoch", 0)),
+            sequence=int(meta.get("sequence", 0)),
+            written=int(meta.get("written", 0)),
+            outbox_bytes=int(meta.get("appended_bytes", 0)) - int(meta.get("written_bytes", 0)),
+            outbox_full="outbox_full" in meta,
+            crowded=Flag.CROWDED in meta,
+            quiet_until_ms=int(meta.get("quiet_until", 0)),
+            seal=meta.get("seal"),
+            sql_trouble=meta.get(Flag.SQL_TROUBLE),
+        )
+
+    def set_flag(self, flag: Flag, value: str | None) -> None:
+        self.run("set_flag", flag.value, value or "")
+
+    def memory_share(self) -> float:
+        """How much of `maxmemory` this shard's server uses; 0 if it has no limit."""
+        memory = self.client.info("memory", **self.on_own_node())
+        return float(memory["used_memory"] / memory["maxmemory"]) if memory["maxmemory"] else 0
+
+    def on_own_node(self) -> dict[str, Any]:
+        """Arguments that send a command without keys to this shard's server."""
+        find_node = getattr(self.client, "get_node_from_key", None)
+        return {"target_nodes": find_node(self._declared[0])} if find_node else {}

@@ -1,0 +1,77 @@
+"""What workers tell SQL through the outbox. Fields are stored by name: add, never rename."""
+
+from msgspec import Struct
+
+from everypage.model.entry import Entry, Run
+from everypage.model.extract import Extraction
+from everypage.model.reason import Reason, Status
+
+
+class Attempt(Struct, omit_defaults=True):
+    """A try that did not end its URL."""
+
+    entry: Entry  # as it goes back into the queue
+    reason: Reason
+    worker: str
+    detail: str | None = None
+    http_status: int | None = None
+    latency_ms: int | None = None
+    proxy: str | None = None
+    hold_ms: int | None = None  # the host's Retry-After
+
+
+class Result(Struct, omit_defaults=True):
+    """How a URL ended."""
+
+    entry: Entry
+    status: Status
+    reason: Reason
+    worker: str = ""
+    detail: str | None = None
+    http_status: int | None = None
+    latency_ms: int | None = None
+    proxy: str | None = None
+    hold_ms: int | None = None
+    redirect_to: str | None = None
+    content_type: str | None = None
+    title: str | None = None
+    canonical: str | None = None
+    noindex: bool = False
+    needs_javascript: bool = False
+    headers: dict[str, str] = {}
+    size: int | None = None
+    content_hash: bytes | None = None
+    body: bytes | None = None  # compressed
+    extraction: Extraction | None = None
+    link_marks: bytes = b""
+    link_urls: bytes = b""
+    # Admitted links that bypass the frontier: another shard's, a redirect's, or very many.
+    handed: list[Entry] = []
+    # A URL of this redirect chain to fetch again with new cookies.
+    reopen: Entry | None = None
+    # The job as the worker saw it, which is what the link verdicts follow.
+    revision: int = 0
+    max_pages: int | None = None
+
+
+class Stall(Struct):
+    """A lease that expired."""
+
+    fingerprint: bytes
+    worker: str
+
+
+class Unreadable(Struct):
+    """An event that could not be decoded."""
+
+    error: str
+
+
+class Event(Struct):
+    sequence: int
+    offset: int  # bytes appended to the outbox up to and including this event
+    run: Run
+    at_ms: int  # by Redis's clock
+    data: Result | Attempt | Stall | Unreadable | None  # None only wakes the writer
+    queued: list[Entry] = []  # links that the frontier admitted with this result
+    spilled: list[Entry] = []  # links that it left to the ledger

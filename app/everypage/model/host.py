@@ -1,0 +1,25 @@
+"""A host's health: what a claim knows of it, and what one request adds."""
+
+from msgspec import Struct
+
+
+class HostHealth(Struct, frozen=True):
+    streak: int = 0  # the weight of its failures since it last answered well
+    slow_ms: int = 0  # the gap that we impose on top of any job's delay
+    calm_ms: int = 0  # since it was last slowed
+    latency_ms: int = 0
+    usual_latency_ms: int = 0
+    concurrency: int = 1
+
+
+class HostNote(Struct, omit_defaults=True):
+    """Read by lua/shared/leases.lua."""
+
+    sent: bool = False
+    latency_ms: int | None = None  # set for a good answer only, which also ends a streak
+    failure: str | None = None  # `REASON DETAIL`: what its URLs fail with if this goes on
+    weight: int = 0
+    hold_ms: int | None = None
+    slow_to_ms: int | None = None
+    slow_reason: str | None = None
+    ease: float | None = None  # multiplies slow_ms

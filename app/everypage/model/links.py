@@ -1,0 +1,58 @@
+"""A page's links as stored: 17-byte marks for checking, and their URLs, compressed, beside them."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
+
+from everypage.model.compression import compress, decompress
+from everypage.model.reason import Verdict
+from everypage.model.url import fingerprint
+
+MARK_BYTES = 17
+_LISTING_BIT = 0x80
+_VERDICT_BITS = 0x7F
+
+
+class Link(NamedTuple):
+    url: str
+    verdict: Verdict
+    listing: bool = False  # names a sitemap rather than a page
+
+    @property
+    def mark(self) -> bytes:
+        """The fingerprint, then the verdict."""
+        return fingerprint(self.url) + bytes([self.verdict | _LISTING_BIT * self.listing])
+
+
+def pack_urls(urls: Sequence[str]) -> bytes:
+    return compress("\n".join(urls).encode()) if urls else b""
+
+
+def unpack_links(marks: bytes, packed_urls: bytes) -> list[Link]:
+    urls = decompress(packed_urls).decode().split("\n") if packed_urls else []
+    return [
+        Link(url, Verdict(code & _VERDICT_BITS), bool(code & _LISTING_BIT))
+        for url, code in zip(urls, marks[16::MARK_BYTES], strict=True)
+    ]
+
+
+def admitted_fingerprints(marks: bytes) -> Iterator[bytes]:
+    for start in range(0, len(marks), MARK_BYTES):
+        if not marks[start + 16] & _VERDICT_BITS:
+            yield marks[start : start + 16]
+
+
+def count_left_out(marks: bytes) -> Counter[Verdict]:
+    counts: Counter[Verdict] = Counter()
+    for code, count in Counter(marks[16::MARK_BYTES].translate(None, b"\x00\x80")).items():
+        counts[Verdict(code & _VERDICT_BITS)] += count
+    return counts
+
+
+def overrule(marks: bytes, fingerprints: Container[bytes], verdict: Verdict) -> bytes:
+    """Give these links another verdict."""
+    changed = bytearray(marks)
+    for start in range(0, len(marks), MARK_BYTES):
+        if marks[start : start + 16] in fingerprints:
+            changed[start + 16] = verdict | changed[start + 16] & _LISTING_BIT
+    return bytes(changed)

@@ -1,0 +1,63 @@
+"""The ledger as the loader sees it: open rows to queue, and ended ones to remember."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, update
+
+from everypage.model.entry import Run
+from everypage.store.schema import IN_FRONTIER, UNLOADED, urls
+from everypage.store.statements import chunks, in_run
+
+ENTRY_COLUMNS = (
+    urls.c.id,
+    urls.c.url,
+    urls.c.depth,
+    urls.c.demotion,
+    urls.c.parent,
+    urls.c.meta,
+    urls.c.trail,
+)
+
+
+def unloaded_rows(connection: Connection, run: Run, shard: int, limit: int) -> Sequence[Row[Any]]:
+    return connection.execute(
+        select(*ENTRY_COLUMNS, urls.c.reopened)
+        .where(in_run(urls, run), urls.c.queue == UNLOADED, urls.c.shard == shard)
+        .order_by(urls.c.demotion, urls.c.depth, urls.c.id)
+        .limit(limit)
+    ).all()
+
+
+def mark_loaded(connection: Connection, url_ids: Sequence[int]) -> None:
+    for chunk in chunks(url_ids):
+        still_open = update(urls).where(urls.c.id.in_(chunk), urls.c.queue.is_not(None))
+        connection.execute(still_open.values(queue=IN_FRONTIER, reopened=False))
+
+
+def loaded_ids(connection: Connection, run: Run, shard: int, limit: int) -> Sequence[int]:
+    """Open rows that SQL takes to be in the frontier."""
+    loaded = (in_run(urls, run), urls.c.queue == IN_FRONTIER, urls.c.shard == shard)
+    return connection.scalars(select(urls.c.id).where(*loaded).limit(limit)).all()
+
+
+def mark_unloaded(connection: Connection, url_ids: Sequence[int]) -> None:
+    for chunk in chunks(url_ids):
+        still_open = update(urls).where(urls.c.id.in_(chunk), urls.c.queue.is_not(None))
+        connection.execute(still_open.values(queue=UNLOADED, reopened=True))
+
+
+def rows_after(connection: Connection, run: Run, after: bytes, limit: int) -> Sequence[Row[Any]]:
+    """A page of the pass's rows in fingerprint order."""
+    return connection.execute(
+        select(urls.c.fingerprint, urls.c.status, urls.c.queue, urls.c.shard)
+        .where(in_run(urls, run), urls.c.fingerprint > after)
+        .order_by(urls.c.fingerprint)
+        .limit(limit)
+    ).all()
+
+
+def open_rows(connection: Connection, run: Run, limit: int) -> Sequence[Row[Any]]:
+    is_open = urls.c.queue.in_((IN_FRONTIER, UNLOADED))
+    query = select(*ENTRY_COLUMNS).where(in_run(urls, run), is_open).limit(limit)
+    return connection.execute(query).all()

@@ -1,0 +1,131 @@
+"""Applies a batch of one shard's outbox events in one transaction.
+
+Invariant: SQL holds a prefix of each shard's events. A page and the links it admitted commit
+together, so a pass with no open row has nothing left to find.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from sqlalchemy import Connection, insert
+
+from everypage.model.entry import Entry, Run
+from everypage.model.event import Attempt, Event, Result, Stall
+from everypage.model.links import overrule
+from everypage.model.reason import Reason, Verdict
+from everypage.model.url import host_of
+from everypage.store import callers, shards
+from everypage.store.jobs import lock_job
+from everypage.store.ledger import OPEN, Ledger, open_ledger
+from everypage.store.redirects import join_chain
+from everypage.store.results import Fetched, close_rows
+from everypage.store.schema import attempts
+from everypage.store.statements import from_ms
+
+
+class OutOfStep(Exception):
+    """These events do not follow what SQL has: Redis or SQL has lost writes."""
+
+
+@dataclass
+class Applied:
+    finals: dict[Run, list[tuple[bytes, str]]] = field(default_factory=dict)
+    unloaded_shards: set[int] = field(default_factory=set)
+    callers_ready: bool = False
+    drained: bool = False  # some pass now has no open row
+
+
+def apply_events(
+    connection: Connection, shard: int, shard_count: int, epoch: int, events: Sequence[Event]
+) -> Applied:
+    position = shards.lock_position(connection, shard)
+    fresh = [event for event in events if event.sequence > position.written]
+    expected = range(position.written + 1, position.written + 1 + len(fresh))
+    if position.epoch != epoch or [event.sequence for event in fresh] != list(expected):
+        raise OutOfStep
+    by_run = defaultdict(list)
+    for event in fresh:
+        if event.data is not None:
+            by_run[event.run].append(event)
+
+    applied = Applied()
+    for run, run_events in sorted(by_run.items()):  # in one order, so writers cannot deadlock
+        stored = lock_job(connection, run.job_id)
+        if stored and stored.run == run:
+            with open_ledger(connection, stored, shard_count) as ledger:
+                _apply(ledger, run_events, applied)
+    _keep_holds(connection, shard, fresh)
+    if fresh:
+        shards.advance(connection, shard, fresh[-1].sequence)
+    return applied
+
+
+def _apply(ledger: Ledger, events: Sequence[Event], applied: Applied) -> None:
+    finished = [(event, event.data) for event in events if isinstance(event.data, Result)]
+    ledger.admit([entry for event in events for entry in event.queued], in_frontier=True)
+    for max_pages, group in groupby(finished, key=lambda pair: pair[1].max_pages):
+        _admit_through_ledger(ledger, list(group), max_pages)
+    _record_attempts(ledger, events)
+    if finished:
+        results = [result for _, result in finished]
+        rows = close_rows(ledger, [Fetched(r, from_ms(event.at_ms)) for event, r in finished])
+        ledger.reopen([result.reopen for result in results if result.reopen])
+        for result in results:
+            if result.reason == Reason.REDIRECT and not result.reopen:
+                join_chain(ledger, result)
+        applied.finals[ledger.run] = [(r.entry.fingerprint, r.status.value) for r in results]
+        applied.callers_ready |= callers.mark_ready(ledger, [row.id for row in rows.values()])
+    applied.unloaded_shards |= ledger.unloaded_shards
+    applied.drained |= ledger.stored.open_urls + ledger.totals[OPEN] == 0
+
+
+def _admit_through_ledger(
+    ledger: Ledger, finished: Sequence[tuple[Event, Result]], max_pages: int | None
+) -> None:
+    entries: list[Entry] = []
+    for event, result in finished:
+        entries += result.handed + event.spilled
+    if entries and (refused := ledger.admit(entries, max_pages=max_pages)):
+        for _, result in finished:
+            result.link_marks = overrule(result.link_marks, refused, Verdict.MAX_PAGES)
+
+
+def _record_attempts(ledger: Ledger, events: Sequence[Event]) -> None:
+    tries: list[tuple[bytes, Event, Attempt]] = []
+    for event in events:
+        if isinstance(event.data, Attempt):
+            tries.append((event.data.entry.fingerprint, event, event.data))
+        elif isinstance(event.data, Stall):
+            stall = Attempt(Entry(""), Reason.STALL, event.data.worker, "its lease expired")
+            tries.append((event.data.fingerprint, event, stall))
+    known = ledger.find({fingerprint for fingerprint, _, _ in tries})
+    rows, trails = [], []
+    for fingerprint, event, attempt in tries:
+        if not (row := known.get(fingerprint)):
+            continue
+        ledger.totals[f"attempt:{attempt.reason}"] += 1
+        rows.append(
+            ledger.run._asdict()
+            | {"url_id": row.id, "ended_at": from_ms(event.at_ms), "reason": attempt.reason.value}
+            | {name: getattr(attempt, name) for name in _ATTEMPT_DETAILS}
+        )
+        if attempt.reason != Reason.STALL and row.queue is not None:
+            trail = attempt.entry.trail
+            trails.append({"row_id": row.id, "trail": trail.pack(), "attempts": trail.attempts})
+    if rows:
+        ledger.connection.execute(insert(attempts), rows)
+    ledger.update_rows(trails)
+
+
+_ATTEMPT_DETAILS = ("detail", "http_status", "worker", "proxy", "latency_ms")
+
+
+def _keep_holds(connection: Connection, shard: int, events: Sequence[Event]) -> None:
+    until_by_host = {
+        host_of(event.data.entry.url): event.at_ms + event.data.hold_ms
+        for event in events
+        if isinstance(event.data, Result | Attempt) and event.data.hold_ms
+    }
+    shards.keep_holds(connection, shard, until_by_host)

@@ -1,0 +1,69 @@
+"""Rows of the ledger as the records that `export` and `fetch.delay` give."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Row, Select, and_, select
+
+from everypage.model.entry import Run
+from everypage.model.url import fingerprint
+from everypage.store.ledger import meta_rows
+from everypage.store.schema import contents, urls
+from everypage.store.statements import in_run
+
+_parents = urls.alias("parents")
+
+PAGES: Select[Any] = select(urls, _parents.c.url.label("parent_url")).outerjoin(
+    _parents,
+    and_(
+        _parents.c.job_id == urls.c.job_id,
+        _parents.c.pass_number == urls.c.pass_number,
+        _parents.c.fingerprint == urls.c.parent,
+    ),
+)
+
+
+def page_by_url(connection: Connection, run: Run, url: str) -> Row[Any] | None:
+    this_url = PAGES.where(in_run(urls, run), urls.c.fingerprint == fingerprint(url))
+    return connection.execute(this_url).first()
+
+
+def page_by_id(connection: Connection, url_id: int) -> Row[Any] | None:
+    return connection.execute(PAGES.where(urls.c.id == url_id)).first()
+
+
+def page_items(connection: Connection, url_id: int) -> list[dict[str, Any]]:
+    """The items that this page yielded, whether or not a newer page has the same keys."""
+    stored = connection.scalar(select(contents.c["items"]).where(contents.c.url_id == url_id))
+    return list(msgspec.json.decode(stored)) if stored else []
+
+
+def page_records(job_name: str, row: Row[Any]) -> list[dict[str, Any]]:
+    """One record for a row of PAGES, or one for each seed row that named its URL."""
+    record = {
+        "job": job_name,
+        "url": row.url,
+        "status": row.status,
+        "reason": row.reason,
+        "http_status": row.http_status,
+        "redirect_to": row.redirect_to,
+        "content_type": row.content_type,
+        "title": row.title,
+        "depth": row.depth,
+        "parent": row.parent_url,
+        "attempts": row.attempts,
+        "worker": row.worker,
+        "fetched_at": iso_time(row.fetched_at),
+        "content_hash": row.content_hash.hex() if row.content_hash else None,
+        "id": f"{row.job_id}-{row.pass_number}-{row.fingerprint.hex()}",
+        "detail": row.detail,
+        "noindex": bool(row.noindex),
+        "canonical": row.canonical,
+    }
+    fields = msgspec.json.decode(row.fields) if row.fields else {}
+    return [record | {"meta": meta, "fields": fields} for meta in meta_rows(row.meta) or [{}]]
+
+
+def iso_time(at: datetime | None) -> str | None:
+    return at.isoformat(timespec="milliseconds") + "Z" if at else None

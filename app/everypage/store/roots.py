@@ -1,0 +1,57 @@
+"""What a job's seeds give it: a scope, hosts that get its credentials, and trusted hosts."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, delete, select
+
+from everypage.model.job import Job
+from everypage.model.url import fingerprint
+from everypage.policy.scope import scope_key, seed_prefix
+from everypage.store.schema import own_hosts, roots
+from everypage.store.statements import upsert
+
+
+def add_roots(connection: Connection, job_id: int, job: Job, seed_urls: Iterable[str]) -> None:
+    if job.scope == "any":
+        return
+    pairs = {
+        (scope_key(url, job.scope), seed_prefix(url) if job.scope == "prefix" else "/")
+        for url in seed_urls
+    }
+    rows = [
+        {
+            "job_id": job_id,
+            "key_hash": fingerprint(key),
+            "prefix_hash": fingerprint(prefix),
+            "prefix": prefix,
+        }
+        for key, prefix in pairs
+    ]
+    upsert(connection, roots, rows, key=("job_id", "key_hash", "prefix_hash"))
+
+
+def clear_roots(connection: Connection, job_id: int) -> None:
+    connection.execute(delete(roots).where(roots.c.job_id == job_id))
+
+
+def prefixes_of(connection: Connection, job_id: int, key: str) -> list[str]:
+    under_key = (roots.c.job_id == job_id, roots.c.key_hash == fingerprint(key))
+    return list(connection.scalars(select(roots.c.prefix).where(*under_key)))
+
+
+def add_own_hosts(
+    connection: Connection, job_id: int, hosts: Iterable[str], *, trusted: bool
+) -> None:
+    rows = [
+        {"job_id": job_id, "host_hash": fingerprint(host), "trusted": trusted}
+        for host in set(hosts)
+    ]
+    replace = ("trusted",) if trusted else ()
+    upsert(connection, own_hosts, rows, key=("job_id", "host_hash"), replace=replace)
+
+
+def host_trust(connection: Connection, job_id: int, host: str) -> bool | None:
+    """None for a stranger; for one of the job's own hosts, whether the operator named it."""
+    this_host = (own_hosts.c.job_id == job_id, own_hosts.c.host_hash == fingerprint(host))
+    trusted: bool | None = connection.scalar(select(own_hosts.c.trusted).where(*this_host))
+    return trusted

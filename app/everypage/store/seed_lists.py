@@ -1,0 +1,39 @@
+"""Seed lists, kept so that seeding can resume after a crash and every pass can start again."""
+
+from collections.abc import Sequence
+
+import msgspec
+from sqlalchemy import Connection, delete, select
+
+from everypage.model.compression import compress, decompress
+from everypage.model.seed import Seed
+from everypage.store.schema import jobs, seed_parts
+from everypage.store.statements import upsert, utc_now
+
+
+def pack_seeds(seeds: Sequence[Seed]) -> bytes:
+    return compress(msgspec.msgpack.encode(seeds))
+
+
+def unpack_seeds(packed: bytes) -> list[Seed]:
+    return msgspec.msgpack.decode(decompress(packed), type=list[Seed])
+
+
+def add_part(connection: Connection, list_id: bytes, part: int, packed: bytes) -> None:
+    row = {"list_id": list_id, "part": part, "seeds": packed, "created_at": utc_now()}
+    upsert(connection, seed_parts, [row], key=("list_id", "part"))
+
+
+def read_part(connection: Connection, list_id: bytes, part: int) -> list[Seed] | None:
+    this_part = (seed_parts.c.list_id == list_id, seed_parts.c.part == part)
+    packed = connection.scalar(select(seed_parts.c.seeds).where(*this_part))
+    return None if packed is None else unpack_seeds(packed)
+
+
+def list_of(connection: Connection, job_id: int) -> bytes | None:
+    list_id: bytes | None = connection.scalar(select(jobs.c.seed_list).where(jobs.c.id == job_id))
+    return list_id
+
+
+def delete_list(connection: Connection, list_id: bytes | None) -> None:
+    connection.execute(delete(seed_parts).where(seed_parts.c.list_id == list_id))
