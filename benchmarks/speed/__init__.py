@@ -1,0 +1,1 @@
+"""everypage beside other Python crawlers. Run `python -m benchmarks.speed --help`."""
