@@ -94,6 +94,7 @@ CRAWLERS = {
     "scrapy-redis-tuned": Peer(
         "scrapy-redis, tuned", "with_scrapy.py", tuned=True, needs_redis=True
     ),
-    "crawlee": Peer("Crawlee, tuned", "with_crawlee.py", tuned=True),
+    "crawlee": Peer("Crawlee, enqueue_links", "with_crawlee.py"),
+    "crawlee-tuned": Peer("Crawlee, tuned", "with_crawlee.py", tuned=True),
     "bare": Peer("Bare urllib3 and lxml loop", "bare_loop.py", tuned=True),
 }

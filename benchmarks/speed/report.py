@@ -6,7 +6,7 @@ from benchmarks.speed.crawlers import CRAWLERS
 from benchmarks.speed.works import WORKS
 
 PER_CPU, PER_SECOND, MEMORY = "pages_per_cpu_second", "pages_per_second", "peak_pss_mb"
-TUNED_PEERS = ("scrapy-tuned", "scrapy-redis-tuned", "crawlee")
+TUNED_PEERS = ("scrapy-tuned", "scrapy-redis-tuned", "crawlee-tuned")
 # The kind of target, our entry, the peers whose best it is held against, the figure, the ratio.
 TARGETS_ON_A = (
     ("must", "everypage", ("scrapy-redis",), PER_CPU, 3),
@@ -74,11 +74,13 @@ def _target_table(name, work):
         values = {crawler: figures(work, crawler, figure) for crawler in (ours, *peers)}
         against = "the best tuned peer" if len(peers) > 1 else CRAWLERS[peers[0]].label
         outcome = "| not measured"
-        if all(values.values()):
-            best = max(peers, key=lambda peer: median(values[peer]))
+        measured = [peer for peer in peers if values[peer]]
+        if values[ours] and measured:
+            best = max(measured, key=lambda peer: median(values[peer]))
             ratio = median(values[ours]) / median(values[best])
             outcome = f"{ratio:.2f}× | {'met' if ratio >= wanted else '**missed**'}"
-            against += f" ({CRAWLERS[best].label})" if len(peers) > 1 else ""
+            if len(peers) > 1:
+                against += f" ({CRAWLERS[best].label}; {len(measured)} of {len(peers)} measured)"
         unit = "per CPU-second" if figure == PER_CPU else "per second"
         rows.append(
             f"| {CRAWLERS[ours].label} | {against} | {unit} | {kind}: {wanted:g}× | {outcome} |"

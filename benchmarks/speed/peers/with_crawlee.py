@@ -1,6 +1,7 @@
-"""Crawlee at its fastest: Parsel, storage in memory, no sessions, and the tuned link filter."""
+"""Crawlee with Parsel, storage in memory and no sessions: `enqueue_links`, or the tuned filter."""
 
 import logging
+import re
 
 import uvloop
 from crawlee import ConcurrencySettings
@@ -11,11 +12,16 @@ from shared import NewLinks, Rows, task
 
 async def crawl():
     rows, new_links = Rows(), NewLinks()
+    in_scope = re.compile(
+        "|".join(re.escape(seed.removesuffix("index.html")) for seed in task.seeds)
+    )
 
     async def handle(context):
         url, root = context.request.url, context.selector.root
         rows.add(url, context.http_response.status_code, root.findtext(".//title"))
-        if urls := list(new_links.among(url, root.xpath("//a/@href", smart_strings=False))):
+        if not task.tuned:
+            await context.enqueue_links(strategy="all", include=[in_scope])
+        elif urls := list(new_links.among(url, root.xpath("//a/@href", smart_strings=False))):
             await context.add_requests(urls)
 
     crawler = ParselCrawler(

@@ -8,6 +8,7 @@ from scrapy.linkextractors import LinkExtractor
 from shared import NewLinks, Rows, task
 
 HOSTS = [urlsplit(seed).hostname for seed in task.seeds]
+AIOHTTP_HANDLER = "scrapy.core.downloader.handlers._aiohttp.AiohttpDownloadHandler"
 SETTINGS = {
     "CONCURRENT_REQUESTS": task.concurrency,
     "CONCURRENT_REQUESTS_PER_DOMAIN": task.concurrency,
@@ -21,6 +22,7 @@ SETTINGS = {
 }
 TUNED_SETTINGS = {
     "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
+    "DOWNLOAD_HANDLERS": dict.fromkeys(("http", "https"), AIOHTTP_HANDLER),
     "COOKIES_ENABLED": False,
     "REFERER_ENABLED": False,
     "METAREFRESH_ENABLED": False,
