@@ -98,6 +98,9 @@ def worker_memory(options):
             raise meter.failure(f"saw {len(pids)} worker processes, where one must last the crawl")
     for size, peak_mb in peaks_mb.items():
         yield row(f"A 32-thread worker's peak RSS by {size:,} pages", [peak_mb], "MB", limit=150)
+    if len(sizes) > 1:
+        growth_mb = peaks_mb[sizes[-1]] - peaks_mb[sizes[0]]
+        yield f"| Its growth from {sizes[0]:,} to {sizes[-1]:,} | {growth_mb:.2f} MB | flat | |"
 
 
 def worker_pid(directory):

@@ -7,7 +7,7 @@ from benchmarks.speed.crawlers import CRAWLERS, Everypage
 from benchmarks.speed.report import PER_CPU, figures
 from benchmarks.speed.works import WORKS
 
-WIDTH, BARS_LEFT, BARS_WIDTH, ROW_HEIGHT = 760, 250, 440, 28
+WIDTH, BARS_LEFT, BARS_WIDTH, ROW_HEIGHT = 800, 290, 440, 28
 # It has a background of its own, since a page's theme need not be the one that an image is told.
 STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }

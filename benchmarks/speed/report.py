@@ -11,7 +11,9 @@ TUNED_PEERS = ("scrapy-tuned", "scrapy-redis-tuned", "crawlee-tuned")
 TARGETS_ON_A = (
     ("must", "everypage", ("scrapy-redis",), PER_CPU, 3),
     ("must", "everypage", ("scrapy",), PER_CPU, 1.5),
+    ("aim", "everypage", ("scrapy-tuned",), PER_CPU, 1),
     ("aim", "everypage", TUNED_PEERS, PER_CPU, 1),
+    ("must", "everypage-batch", ("scrapy-tuned",), PER_CPU, 1.5),
     ("must", "everypage-batch", TUNED_PEERS, PER_CPU, 1.5),
     ("aim", "everypage-batch", ("scrapy-redis",), PER_CPU, 10),
     ("aim", "everypage-batch", ("bare",), PER_CPU, 0.5),

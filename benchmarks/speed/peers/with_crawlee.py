@@ -17,7 +17,7 @@ async def crawl():
     )
 
     async def handle(context):
-        url, root = context.request.url, context.selector.root
+        url, root = context.request.url.partition("#")[0], context.selector.root
         rows.add(url, context.http_response.status_code, root.findtext(".//title"))
         if not task.tuned:
             await context.enqueue_links(strategy="all", include=[in_scope])
