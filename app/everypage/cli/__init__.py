@@ -1,1 +1,65 @@
-"""The command line."""
+"""The `everypage` command. A command's module is imported only to run it, so `--help` is quick."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from everypage.model.errors import BadInput, EverypageError
+
+# By section, then name: the module that holds the command, and its line in the help.
+COMMANDS = {
+    "Crawl": {
+        "crawl": ("crawl", "Run or resume a job until it ends."),
+        "submit": ("crawl", "Store a job for a running stack, and return."),
+    },
+    "Results": {
+        "status": ("status", "Show how far a job has come."),
+        "export": ("export", "Write a job's pages or items."),
+    },
+    "Operate": {},
+    "Processes": {
+        "up": ("roles", "Keep the embedded stack running."),
+        "worker": ("roles", "Run one worker."),
+        "writer": ("roles", "Run one SQL writer."),
+    },
+}
+_MODULES = {name: row[0] for section in COMMANDS.values() for name, row in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        members = vars(import_module(f"everypage.cli.{_MODULES[cmd_name]}")).values()
+        commands = (member for member in members if isinstance(member, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:<9}", line) for name, (_, line) in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EverypageError as error:
+            from everypage.cli.output import say
+
+            say(*f"Error: {error}".splitlines())
+            ctx.exit(2 if isinstance(error, BadInput) else 1)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="everypage", prog_name="everypage")
+def everypage() -> None:
+    """A web crawler that accounts for every page. Start with: everypage crawl URL"""
+
+
+def main() -> None:
+    everypage(prog_name="everypage")

@@ -29,6 +29,8 @@ REDIS_ERRORS: tuple[type[Exception], ...] = (
     exceptions.SlotNotCoveredError,
     exceptions.RedisClusterUnreachableError,
 )
+# Also a server that answers, but refuses: its disk or memory is full, or it is busy.
+REDIS_TROUBLE: tuple[type[Exception], ...] = (*REDIS_ERRORS, exceptions.RedisError)
 
 # For the threads that do not fetch: the feeder, lease renewal, the reaper, subscriptions.
 _SPARE_CONNECTIONS = 8

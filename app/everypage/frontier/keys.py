@@ -10,6 +10,7 @@ FORMAT_VERSION = 1
 SHARD_KEYS = {
     # HASH. `epoch`; `server`, the run_id of the Redis that was reconciled with SQL; the outbox's
     # `sequence`, `written`, `appended_bytes` and `written_bytes`; `crowded`; `hungry`;
+    # `outbox_limit`; `outbox_full`; `sql_trouble`; `service`, the level of the fair shares;
     # `quiet_until` and `blind_at` after a rebuild; `seal` after an orderly stop.
     "meta": "meta",
     # Never exists. Declaring it makes Redis Cluster refuse a script while its slot is moving,

@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from secrets import token_urlsafe
 
-from everypage.frontier.connection import REDIS_ERRORS, RedisClient
+from everypage.frontier.connection import REDIS_TROUBLE, RedisClient
 from everypage.frontier.shard import run_script
 
 
@@ -36,15 +36,20 @@ class Lock:
         threading.Thread(target=self._renew, args=(token, self._ended), daemon=True).start()
         return True
 
+    def confirm(self) -> None:
+        """Ask Redis, before a step that would hurt if this process had been frozen or replaced."""
+        if not self._hold(self.token, self._ttl_ms, "keep"):
+            raise LockLost
+
     def release(self) -> None:
         if self.held:
             self._ended.set()
-            with suppress(*REDIS_ERRORS):  # it expires by itself
+            with suppress(*REDIS_TROUBLE):  # it expires by itself
                 self._hold(self.token, 0, "keep")
 
     def _renew(self, token: str, ended: threading.Event) -> None:
         while not ended.wait(self._ttl_ms / 3000):
-            with suppress(*REDIS_ERRORS):
+            with suppress(*REDIS_TROUBLE):
                 if not self._hold(token, self._ttl_ms, "keep"):
                     ended.set()
 

@@ -18,6 +18,7 @@ _CHUNK = 1000
 class RunState:
     revision: int
     ready: bool
+    backlog: bool
     waiting: int
     running: int
     rest_until_ms: int
@@ -29,11 +30,11 @@ def list_runs(shard: Shard) -> set[Run]:
 
 
 def run_state(shard: Shard, run: Run) -> RunState:
-    fields = ("revision", "ready", "waiting", "running", "rest_until", "rest_reason")
+    fields = ("revision", "ready", "backlog", "waiting", "running", "rest_until", "rest_reason")
     *numbers, rest_reason = shard.client.hmget(shard.key("run", run=run.key), fields)
-    revision, ready, waiting, running, rest_until_ms = (int(value or 0) for value in numbers)
+    revision, ready, backlog, waiting, running, rest_until_ms = (int(n or 0) for n in numbers)
     reason = (rest_reason or b"").decode()
-    return RunState(revision, bool(ready), waiting, running, rest_until_ms, reason)
+    return RunState(revision, bool(ready), bool(backlog), waiting, running, rest_until_ms, reason)
 
 
 def add_run(shard: Shard, writer: str, stored: StoredJob, settings: Settings) -> None:
@@ -55,6 +56,11 @@ def update_run(shard: Shard, stored: StoredJob, settings: Settings) -> None:
 
 def mark_ready(shard: Shard, writer: str, run: Run) -> None:
     _require_writer(shard.run("mark_ready", writer, run.key))
+
+
+def mark_stale(shard: Shard, run: Run) -> None:
+    """Have the writer drop the run's keys, and restore them from SQL if it has open URLs."""
+    shard.run("mark_stale", run.key)
 
 
 def load(

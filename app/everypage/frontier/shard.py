@@ -15,7 +15,9 @@ from everypage.frontier.scripts import script_source
 
 class Flag(StrEnum):
     CROWDED = "crowded"  # Redis is near its memory limit: new links go only to the ledger
+    OUTBOX_LIMIT = "outbox_limit"  # bytes, where Redis's own limit calls for a lower one
     SQL_TROUBLE = "sql_trouble"  # why the writer cannot commit
+    QUIET_UNTIL = "quiet_until"
     SERVER = "server"
 
 
@@ -29,10 +31,24 @@ class ShardState:
     written: int
     outbox_bytes: int
     outbox_full: bool
+    outbox_limit: int
     crowded: bool
     quiet_until_ms: int
     seal: str | None
     sql_trouble: str | None
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Of the server that holds a shard."""
+
+    used_bytes: int
+    limit_bytes: int  # 0: none
+    policy: str
+
+    @property
+    def share(self) -> float:
+        return self.used_bytes / self.limit_bytes if self.limit_bytes else 0
 
 
 def run_script(client: RedisClient, name: str, keys: tuple[str, ...], *arguments: Any) -> Any:
@@ -72,6 +88,7 @@ class Shard:
             written=int(meta.get("written", 0)),
             outbox_bytes=int(meta.get("appended_bytes", 0)) - int(meta.get("written_bytes", 0)),
             outbox_full="outbox_full" in meta,
+            outbox_limit=int(meta.get(Flag.OUTBOX_LIMIT, 0)),
             crowded=Flag.CROWDED in meta,
             quiet_until_ms=int(meta.get("quiet_until", 0)),
             seal=meta.get("seal"),
@@ -81,10 +98,9 @@ class Shard:
     def set_flag(self, flag: Flag, value: str | None) -> None:
         self.run("set_flag", flag.value, value or "")
 
-    def memory_share(self) -> float:
-        """How much of `maxmemory` this shard's server uses; 0 if it has no limit."""
+    def memory(self) -> Memory:
         memory = self.client.info("memory", **self.on_own_node())
-        return float(memory["used_memory"] / memory["maxmemory"]) if memory["maxmemory"] else 0
+        return Memory(memory["used_memory"], memory["maxmemory"], memory["maxmemory_policy"])
 
     def on_own_node(self) -> dict[str, Any]:
         """Arguments that send a command without keys to this shard's server."""

@@ -48,7 +48,7 @@ def read_job_file(path: Path) -> dict[str, Any]:
     for key in ("seeds", "seed_file", "proxies", "ca_bundle"):
         if _names_a_file(key, options.get(key)):
             options[key] = path.absolute().parent / os.path.expanduser(options[key])
-    options.setdefault("name", _as_name(path.stem))
+    options.setdefault("name", name_from(path.stem))
     return options
 
 
@@ -152,9 +152,9 @@ def _certificates(value: Any) -> str:
 
 def _default_name(seeds: tuple[str, ...], seed_file: Source | None) -> str | None:
     if seed_file is not None:
-        return "stdin" if seed_file == "-" else _as_name(seed_file.stem)
-    return _as_name(host_of(typed_url(seeds[0]))) if seeds else None
+        return "stdin" if seed_file == "-" else name_from(seed_file.stem)
+    return name_from(host_of(typed_url(seeds[0]))) if seeds else None
 
 
-def _as_name(text: str) -> str:
+def name_from(text: str) -> str:
     return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:MAX_NAME_CHARACTERS] or "job"

@@ -78,13 +78,14 @@ class GuardedProcess(subprocess.Popen[bytes]):
         os.close(self._write_end)
 
 
-def watch_parent() -> None:
+def watch_parent() -> bool:
     """End this process soon after its supervisor, even if the guard was killed along with it.
 
-    Does nothing in a process that no supervisor started.
+    Returns False, and does nothing, in a process that no supervisor started.
     """
     if fd := os.environ.pop(_FD_VARIABLE, None):
         threading.Thread(target=_exit_after, args=[int(fd)], name="lifeline", daemon=True).start()
+    return bool(fd)
 
 
 def _exit_after(fd: int) -> None:

@@ -11,7 +11,7 @@ from everypage.model.settings import Settings
 # On every Celery key and channel, the unacknowledged messages' included, so that another Celery
 # app on the same Redis never restores our messages, nor we theirs.
 KEY_PREFIX = "everypage:celery:"
-VISIBILITY_TIMEOUT_SECONDS = 60
+VISIBILITY_LEASES = 6  # 60 s by default
 # kombu's pool raises when it is full, and its default of 10 is below a worker's threads.
 _MAX_CONNECTIONS = 1024
 
@@ -30,7 +30,7 @@ def celery_transport(settings: Settings) -> dict[str, Any]:
             )
     else:
         redis = _frontier_redis(settings)
-    return _redis_broker(redis) | _results(redis)
+    return _redis_broker(redis, VISIBILITY_LEASES * settings.lease_seconds) | _results(redis)
 
 
 def _frontier_redis(settings: Settings) -> RedisUrl:
@@ -58,7 +58,7 @@ def _rabbitmq_broker(url: str) -> dict[str, Any]:
     }
 
 
-def _redis_broker(redis: RedisUrl) -> dict[str, Any]:
+def _redis_broker(redis: RedisUrl, visibility_seconds: float) -> dict[str, Any]:
     return {
         "broker_url": _celery_url(redis),
         "broker_use_ssl": redis.tls or False,
@@ -66,7 +66,9 @@ def _redis_broker(redis: RedisUrl) -> dict[str, Any]:
         "broker_transport_options": {
             **_shared_options(redis),
             **TIMEOUTS,
-            "visibility_timeout": VISIBILITY_TIMEOUT_SECONDS,
+            "visibility_timeout": visibility_seconds,
+            # A worker that is killed while it restores messages holds this lock until it expires.
+            "unacked_mutex_expire": 5,
             "max_connections": _MAX_CONNECTIONS,
         },
     }

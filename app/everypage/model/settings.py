@@ -20,19 +20,19 @@ _QUERY_PASSWORD = re.compile(r"([?&]\w*password=)[^&\s]*")
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="EVERYPAGE_", env_ignore_empty=True, frozen=True)
 
-    dir: Path = Field(Path("everypage-data"), validate_default=True)
-    redis_url: str | None = Field(None, repr=False)
-    broker_url: str | None = Field(None, repr=False)
-    database_url: str | None = Field(None, repr=False)
-    database_read_url: str | None = Field(None, repr=False)
-    shards: int | None = Field(None, ge=1, le=256)
+    dir: Path = Field(default=Path("everypage-data"), validate_default=True)
+    redis_url: str | None = Field(default=None, repr=False)
+    broker_url: str | None = Field(default=None, repr=False)
+    database_url: str | None = Field(default=None, repr=False)
+    database_read_url: str | None = Field(default=None, repr=False)
+    shards: int | None = Field(default=None, ge=1, le=256)
     allow_private: str = ""
     groups: str = ""
-    batch: int = Field(1, ge=1, le=256)
-    lease_seconds: float = Field(10, ge=1)
-    max_outbox_bytes: int = Field(64 * 2**20, ge=2**16)
-    max_waiting_urls: int = Field(10_000_000, ge=1)
-    bloom_capacity: int = Field(1_000_000, ge=8)
+    batch: int = Field(default=1, ge=1, le=256)
+    lease_seconds: float = Field(default=10, ge=1)
+    max_outbox_bytes: int = Field(default=64 * 2**20, ge=2**16)
+    max_waiting_urls: int = Field(default=10_000_000, ge=1)
+    bloom_capacity: int = Field(default=1_000_000, ge=8)
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

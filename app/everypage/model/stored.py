@@ -15,6 +15,7 @@ class StoredJob:
     job: Job
     run: Run
     revision: int  # grows with every change of options or control
+    judged_revision: int  # if lower, stored links may have been left out by narrower limits
     control: Control
     standing: bool  # has no seeds, serves fetch.delay, and never finishes
     seeding: bool

@@ -1,13 +1,12 @@
 """The ledger as the loader sees it: open rows to queue, and ended ones to remember."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, select, update
 
 from everypage.model.entry import Run
 from everypage.store.schema import IN_FRONTIER, UNLOADED, urls
-from everypage.store.statements import chunks, in_run
+from everypage.store.statements import AnyRow, chunks, in_run
 
 ENTRY_COLUMNS = (
     urls.c.id,
@@ -20,7 +19,7 @@ ENTRY_COLUMNS = (
 )
 
 
-def unloaded_rows(connection: Connection, run: Run, shard: int, limit: int) -> Sequence[Row[Any]]:
+def unloaded_rows(connection: Connection, run: Run, shard: int, limit: int) -> Sequence[AnyRow]:
     return connection.execute(
         select(*ENTRY_COLUMNS, urls.c.reopened)
         .where(in_run(urls, run), urls.c.queue == UNLOADED, urls.c.shard == shard)
@@ -41,13 +40,14 @@ def loaded_ids(connection: Connection, run: Run, shard: int, limit: int) -> Sequ
     return connection.scalars(select(urls.c.id).where(*loaded).limit(limit)).all()
 
 
-def mark_unloaded(connection: Connection, url_ids: Sequence[int]) -> None:
+def mark_unloaded(connection: Connection, url_ids: Sequence[int], *, reopened: bool) -> None:
+    """`reopened`: the frontier is to take them even if it believes that they have ended."""
     for chunk in chunks(url_ids):
         still_open = update(urls).where(urls.c.id.in_(chunk), urls.c.queue.is_not(None))
-        connection.execute(still_open.values(queue=UNLOADED, reopened=True))
+        connection.execute(still_open.values(queue=UNLOADED, reopened=reopened))
 
 
-def rows_after(connection: Connection, run: Run, after: bytes, limit: int) -> Sequence[Row[Any]]:
+def rows_after(connection: Connection, run: Run, after: bytes, limit: int) -> Sequence[AnyRow]:
     """A page of the pass's rows in fingerprint order."""
     return connection.execute(
         select(urls.c.fingerprint, urls.c.status, urls.c.queue, urls.c.shard)
@@ -57,7 +57,7 @@ def rows_after(connection: Connection, run: Run, after: bytes, limit: int) -> Se
     ).all()
 
 
-def open_rows(connection: Connection, run: Run, limit: int) -> Sequence[Row[Any]]:
+def open_rows(connection: Connection, run: Run, limit: int) -> Sequence[AnyRow]:
     is_open = urls.c.queue.in_((IN_FRONTIER, UNLOADED))
     query = select(*ENTRY_COLUMNS).where(in_run(urls, run), is_open).limit(limit)
     return connection.execute(query).all()

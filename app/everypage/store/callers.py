@@ -1,24 +1,18 @@
 """Callers of fetch.delay who wait on a URL. They change only under the job's lock."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row, delete, select, true, update
+from sqlalchemy import Connection, delete, select, true, update
 
 from everypage.store.ledger import Ledger
 from everypage.store.schema import callers
-from everypage.store.statements import chunks, upsert
+from everypage.store.statements import AnyRow, chunks, upsert
 
 
-def add_caller(ledger: Ledger, task_id: str, url_id: int, *, hops: int = 0) -> None:
-    row = {
-        "task_id": task_id,
-        "url_id": url_id,
-        "job_id": ledger.run.job_id,
-        "ready": False,
-        "hops": hops,
-    }
-    upsert(ledger.connection, callers, [row], key=("task_id",), replace=("url_id", "ready", "hops"))
+def add_caller(ledger: Ledger, task_id: str, url_id: int, meta: str | None) -> None:
+    job_id = ledger.run.job_id
+    row = {"task_id": task_id, "url_id": url_id, "job_id": job_id, "meta": meta, "ready": False}
+    upsert(ledger.connection, callers, [row], key=("task_id",), replace=("url_id", "ready"))
 
 
 def mark_ready(ledger: Ledger, url_ids: Sequence[int]) -> bool:
@@ -36,7 +30,7 @@ def mark_job_ready(connection: Connection, job_id: int) -> None:
     connection.execute(update(callers).where(callers.c.job_id == job_id).values(ready=True))
 
 
-def ready_callers(connection: Connection, limit: int) -> Sequence[Row[Any]]:
+def ready_callers(connection: Connection, limit: int) -> Sequence[AnyRow]:
     return connection.execute(select(callers).where(callers.c.ready == true()).limit(limit)).all()
 
 

@@ -4,15 +4,17 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from secrets import token_hex
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from sqlalchemy import Connection, Engine, Row, exc, insert, inspect, select
+from sqlalchemy import Connection, Engine, exc, insert, inspect, select
 
 from everypage.model.errors import BadInput, Unavailable
 from everypage.model.settings import Settings, mask_passwords
 from everypage.store import schema
 from everypage.store.engines import open_engine, open_sqlite
+from everypage.store.statements import AnyRow
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ class Database:
             self.engine = open_engine(settings.database_url, "EVERYPAGE_DATABASE_URL")
         else:
             settings.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.engine = open_sqlite(settings.dir / "everypage.sqlite")
+            self.engine = open_sqlite(sqlite_path(settings))
         self._replica = self.engine
         if settings.database_read_url:
             self._replica = open_engine(settings.database_read_url, "EVERYPAGE_DATABASE_READ_URL")
@@ -74,19 +76,23 @@ class Database:
         self.engine.dispose()
         self._replica.dispose()
 
-    def _installation(self, shards: int) -> Row[Any]:
-        def find(connection: Connection) -> Row[Any] | None:
+    def _installation(self, shards: int) -> AnyRow:
+        def find(connection: Connection) -> AnyRow | None:
             if not inspect(connection).has_table(schema.installation.name):
                 return None
             return connection.execute(select(schema.installation)).first()
 
-        def install(connection: Connection) -> Row[Any]:
+        def install(connection: Connection) -> AnyRow:
             with _installer_lock(connection):
                 if not find(connection):
                     _install(connection, shards)
                 return connection.execute(select(schema.installation)).one()
 
         return self.read(find) or self.write(install)
+
+
+def sqlite_path(settings: Settings) -> Path:
+    return settings.dir / "everypage.sqlite"
 
 
 def describe_sql_error(error: BaseException) -> str:

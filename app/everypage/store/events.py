@@ -34,6 +34,7 @@ class Applied:
     finals: dict[Run, list[tuple[bytes, str]]] = field(default_factory=dict)
     unloaded_shards: set[int] = field(default_factory=set)
     callers_ready: bool = False
+    nudged: bool = False  # someone has changed SQL behind the writer's back
     drained: bool = False  # some pass now has no open row
 
 
@@ -50,7 +51,7 @@ def apply_events(
         if event.data is not None:
             by_run[event.run].append(event)
 
-    applied = Applied()
+    applied = Applied(nudged=any(event.data is None for event in events))
     for run, run_events in sorted(by_run.items()):  # in one order, so writers cannot deadlock
         stored = lock_job(connection, run.job_id)
         if stored and stored.run == run:

@@ -3,14 +3,14 @@
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, insert, or_, select, update
+from sqlalchemy import Connection, and_, insert, or_, select, update
 
 from everypage.model.entry import Run
 from everypage.model.errors import BadInput
 from everypage.model.job import Job
 from everypage.model.stored import Control, StoredJob
-from everypage.store.schema import jobs, passes
-from everypage.store.statements import in_run, upsert, utc_now
+from everypage.store.schema import counters, jobs, passes
+from everypage.store.statements import AnyRow, in_run, upsert, utc_now
 
 _CURRENT = select(
     jobs,
@@ -18,6 +18,7 @@ _CURRENT = select(
     passes.c.finished_at,
     passes.c.next_seed_part,
     passes.c.open_urls,
+    passes.c.judged_revision,
 ).join(passes, and_(passes.c.job_id == jobs.c.id, passes.c.pass_number == jobs.c.pass_number))
 _UNFINISHED = _CURRENT.where(or_(passes.c.finished_at.is_(None), passes.c.open_urls != 0))
 
@@ -28,6 +29,12 @@ def all_jobs(connection: Connection) -> list[StoredJob]:
 
 def unfinished_jobs(connection: Connection) -> list[StoredJob]:
     return [_stored(row) for row in connection.execute(_UNFINISHED)]
+
+
+def current_runs(connection: Connection) -> set[Run]:
+    """The latest pass of every job that is not cancelled."""
+    wanted = select(jobs.c.id, jobs.c.pass_number).where(jobs.c.control != "cancelled")
+    return {Run(*row) for row in connection.execute(wanted)}
 
 
 def job_by_id(connection: Connection, job_id: int) -> StoredJob | None:
@@ -62,7 +69,7 @@ def lock_job(connection: Connection, job_id: int) -> StoredJob | None:
     return job_by_id(connection, job_id)
 
 
-def ensure_job(connection: Connection, job: Job, *, standing: bool) -> tuple[StoredJob, bool]:
+def ensure_job(connection: Connection, job: Job, standing: bool) -> tuple[StoredJob, bool]:
     """Lock the job of this name, making it if there is none. Also says whether it is new."""
     row = {
         "name": job.name,
@@ -96,14 +103,24 @@ def start_pass(connection: Connection, run: Run, *, revision: int, seeding: bool
 
 
 def revise_job(
-    connection: Connection, job_id: int, *, job: Job | None = None, control: Control | None = None
+    connection: Connection,
+    stored: StoredJob,
+    *,
+    job: Job | None = None,
+    control: Control | None = None,
+    wider: bool = False,
 ) -> None:
-    changes: dict[str, Any] = {"revision": jobs.c.revision + 1}
+    """`wider`: links that were left out may now be admitted, so the pass is not finished."""
+    changes: dict[str, Any] = {"revision": stored.revision + 1}
     if job:
         changes["definition"] = job.model_dump_json()
     if control:
         changes["control"] = control
-    update_job(connection, job_id, **changes)
+    update_job(connection, stored.run.job_id, **changes)
+    if wider:
+        update_pass(connection, stored.run, finished_at=None)
+    elif stored.judged_revision == stored.revision:
+        update_pass(connection, stored.run, judged_revision=stored.revision + 1)
 
 
 def update_job(connection: Connection, job_id: int, **changes: Any) -> None:
@@ -114,15 +131,21 @@ def update_pass(connection: Connection, run: Run, **changes: Any) -> None:
     connection.execute(update(passes).where(in_run(passes, run)).values(changes))
 
 
-def read_pass(connection: Connection, run: Run) -> Row[Any]:
+def read_pass(connection: Connection, run: Run) -> AnyRow:
     return connection.execute(select(passes).where(in_run(passes, run))).one()
 
 
-def _stored(row: Row[Any]) -> StoredJob:
+def read_counters(connection: Connection, run: Run) -> dict[str, int]:
+    named = select(counters.c.name, counters.c.value).where(in_run(counters, run))
+    return {row.name: row.value for row in connection.execute(named) if row.value}
+
+
+def _stored(row: AnyRow) -> StoredJob:
     return StoredJob(
         job=_parse_definition(row.definition),
         run=Run(row.id, row.pass_number),
         revision=row.revision,
+        judged_revision=row.judged_revision,
         control=row.control,
         standing=row.standing,
         seeding=row.next_seed_part is not None,

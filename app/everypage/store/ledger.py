@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from everypage.model.entry import Entry, Trail
 from everypage.model.reason import FINAL_STATUSES, Status
@@ -20,7 +20,7 @@ from everypage.model.stored import StoredJob
 from everypage.store import jobs as job_queries
 from everypage.store.roots import add_roots
 from everypage.store.schema import IN_FRONTIER, UNLOADED, counters, jobs, passes, urls
-from everypage.store.statements import chunks, to_json, upsert
+from everypage.store.statements import AnyRow, chunks, to_json, upsert
 
 OPEN = "open_urls"
 _PASS_TOTALS = (OPEN, *(status.value for status in FINAL_STATUSES))
@@ -194,7 +194,7 @@ def open_ledger(connection: Connection, stored: StoredJob, shards: int) -> Itera
     ledger.save_totals()
 
 
-def entry_of(row: Row[Any]) -> Entry:
+def entry_of(row: AnyRow) -> Entry:
     """The entry that a row of `urls` stands for."""
     trail = Trail.unpack(row.trail)
     return Entry(row.url, row.depth, -row.demotion, row.parent, row.meta, trail)

@@ -1,16 +1,18 @@
 """Rows of the ledger as the records that `export` and `fetch.delay` give."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, Select, and_, select
+from sqlalchemy import Connection, Select, and_, select
 
 from everypage.model.entry import Run
+from everypage.model.reason import Reason
 from everypage.model.url import fingerprint
 from everypage.store.ledger import meta_rows
 from everypage.store.schema import contents, urls
-from everypage.store.statements import in_run
+from everypage.store.statements import AnyRow, in_run
 
 _parents = urls.alias("parents")
 
@@ -24,13 +26,31 @@ PAGES: Select[Any] = select(urls, _parents.c.url.label("parent_url")).outerjoin(
 )
 
 
-def page_by_url(connection: Connection, run: Run, url: str) -> Row[Any] | None:
+def page_by_url(connection: Connection, run: Run, url: str) -> AnyRow | None:
     this_url = PAGES.where(in_run(urls, run), urls.c.fingerprint == fingerprint(url))
     return connection.execute(this_url).first()
 
 
-def page_by_id(connection: Connection, url_id: int) -> Row[Any] | None:
+def page_by_id(connection: Connection, url_id: int) -> AnyRow | None:
     return connection.execute(PAGES.where(urls.c.id == url_id)).first()
+
+
+def ended_pages(
+    connection: Connection, run: Run, after_cursor: int, limit: int
+) -> Sequence[AnyRow]:
+    later = (in_run(urls, run), urls.c.cursor_number > after_cursor)
+    return connection.execute(PAGES.where(*later).order_by(urls.c.cursor_number).limit(limit)).all()
+
+
+def redirect_chain(connection: Connection, run: Run, url: str, max_hops: int) -> list[AnyRow]:
+    """The URL's row, then the rows that its redirects lead to, up to the first that is open."""
+    rows: list[AnyRow] = []
+    while len(rows) <= max_hops and (row := page_by_url(connection, run, url)):
+        rows.append(row)
+        if row.queue is not None or row.reason != Reason.REDIRECT:
+            break
+        url = row.redirect_to
+    return rows
 
 
 def page_items(connection: Connection, url_id: int) -> list[dict[str, Any]]:
@@ -39,7 +59,7 @@ def page_items(connection: Connection, url_id: int) -> list[dict[str, Any]]:
     return list(msgspec.json.decode(stored)) if stored else []
 
 
-def page_records(job_name: str, row: Row[Any]) -> list[dict[str, Any]]:
+def page_records(job_name: str, row: AnyRow) -> list[dict[str, Any]]:
     """One record for a row of PAGES, or one for each seed row that named its URL."""
     record = {
         "job": job_name,

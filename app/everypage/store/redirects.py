@@ -1,16 +1,15 @@
 """Redirects into URLs that were already known, which no single entry's chain can see."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from everypage.model.event import Result
 from everypage.model.reason import Reason, Status
 from everypage.model.url import fingerprint
 from everypage.store.ledger import Ledger, merge_meta
 from everypage.store.schema import urls
-from everypage.store.statements import in_run
+from everypage.store.statements import AnyRow, in_run
 
 
 def join_chain(ledger: Ledger, result: Result) -> None:
@@ -28,7 +27,7 @@ def join_chain(ledger: Ledger, result: Result) -> None:
             ledger.update_rows([{"row_id": row.id, "meta": meta}])
 
 
-def _hops(ledger: Ledger, url: str) -> Iterator[Row[Any]]:
+def _hops(ledger: Ledger, url: str) -> Iterator[AnyRow]:
     for _ in range(ledger.stored.job.max_redirects + 2):
         row = ledger.connection.execute(
             select(urls.c.id, urls.c.queue, urls.c.reason, urls.c.redirect_to, urls.c.meta).where(

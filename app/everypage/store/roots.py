@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, delete, select
 
+from everypage.model.entry import Run, Trail
 from everypage.model.job import Job
 from everypage.model.url import fingerprint
 from everypage.policy.scope import scope_key, seed_prefix
-from everypage.store.schema import own_hosts, roots
-from everypage.store.statements import upsert
+from everypage.store.schema import own_hosts, roots, urls
+from everypage.store.statements import in_run, upsert
 
 
 def add_roots(connection: Connection, job_id: int, job: Job, seed_urls: Iterable[str]) -> None:
@@ -32,6 +33,21 @@ def add_roots(connection: Connection, job_id: int, job: Job, seed_urls: Iterable
 
 def clear_roots(connection: Connection, job_id: int) -> None:
     connection.execute(delete(roots).where(roots.c.job_id == job_id))
+
+
+def redo_roots(connection: Connection, run: Run, job: Job) -> None:
+    """After a change of scope. Redirects and callers made seeds that no seed list holds."""
+    clear_roots(connection, run.job_id)
+    after = b""
+    while rows := connection.execute(
+        select(urls.c.fingerprint, urls.c.url, urls.c.trail)
+        .where(in_run(urls, run), urls.c.fingerprint > after, urls.c.depth == 0)
+        .order_by(urls.c.fingerprint)
+        .limit(10_000)
+    ).all():
+        seeds = (row.url for row in rows if Trail.unpack(row.trail).seed)
+        add_roots(connection, run.job_id, job, seeds)
+        after = rows[-1].fingerprint
 
 
 def prefixes_of(connection: Connection, job_id: int, key: str) -> list[str]:

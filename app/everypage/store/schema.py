@@ -260,8 +260,8 @@ callers = _table(
     _key("task_id", String(255)),
     _needed("url_id", BigInteger),
     _needed("job_id", Integer),
+    Column("meta", LongText),
     _counter("ready", Boolean),
-    _counter("hops", Integer),
     Index("everypage_callers_url", "url_id"),
     Index("everypage_callers_ready", "ready"),
 )

@@ -1,6 +1,7 @@
 """Seed lists, kept so that seeding can resume after a crash and every pass can start again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 import msgspec
 from sqlalchemy import Connection, delete, select
@@ -28,6 +29,15 @@ def read_part(connection: Connection, list_id: bytes, part: int) -> list[Seed] |
     this_part = (seed_parts.c.list_id == list_id, seed_parts.c.part == part)
     packed = connection.scalar(select(seed_parts.c.seeds).where(*this_part))
     return None if packed is None else unpack_seeds(packed)
+
+
+def packed_parts(connection: Connection, list_id: bytes | None) -> Iterator[bytes]:
+    """One query for each, so that memory holds one part at a time."""
+    for part in count():
+        this_part = (seed_parts.c.list_id == list_id, seed_parts.c.part == part)
+        if (packed := connection.scalar(select(seed_parts.c.seeds).where(*this_part))) is None:
+            return
+        yield packed
 
 
 def list_of(connection: Connection, job_id: int) -> bytes | None:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Insert, Table, and_
+from sqlalchemy import ColumnElement, Connection, Row, Table, and_
 from sqlalchemy.dialects import mysql, sqlite
 
 from everypage.model.entry import Run
 
 T = TypeVar("T")
+AnyRow: TypeAlias = Row[*tuple[Any, ...]]
 
 _UNIX_EPOCH = datetime(1970, 1, 1)
 
@@ -33,20 +34,17 @@ def upsert(
 @cache
 def _upsert(
     dialect: str, table: Table, key: tuple[str, ...], replace: tuple[str, ...], add: tuple[str, ...]
-) -> Insert:
+) -> Any:
     statement: Any = sqlite.insert(table) if dialect == "sqlite" else mysql.insert(table)
     given = statement.excluded if dialect == "sqlite" else statement.inserted
     changes = {name: given[name] for name in replace}
     changes |= {name: table.c[name] + given[name] for name in add}
-    result: Insert
     if dialect != "sqlite":
         # INSERT IGNORE would also hide truncation.
-        result = statement.on_duplicate_key_update(changes or {key[0]: table.c[key[0]]})
-    elif changes:
-        result = statement.on_conflict_do_update(index_elements=key, set_=changes)
-    else:
-        result = statement.on_conflict_do_nothing(index_elements=key)
-    return result
+        return statement.on_duplicate_key_update(changes or {key[0]: table.c[key[0]]})
+    if changes:
+        return statement.on_conflict_do_update(index_elements=key, set_=changes)
+    return statement.on_conflict_do_nothing(index_elements=key)
 
 
 def in_run(table: Any, run: Run) -> ColumnElement[bool]:

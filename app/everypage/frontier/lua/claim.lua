@@ -21,7 +21,8 @@ if number(meta.quiet_until) > now then
   wake_at = math.min(wake_at, number(meta.quiet_until))
   return reply('quiet')
 end
-if number(meta.appended_bytes) - number(meta.written_bytes) > tonumber(ARGV[6]) then
+local outbox_limit = math.min(tonumber(ARGV[6]), tonumber(meta.outbox_limit) or math.huge)
+if number(meta.appended_bytes) - number(meta.written_bytes) > outbox_limit then
   call('HSET', key_meta(), 'outbox_full', 1)
   return reply('outbox_full')
 end

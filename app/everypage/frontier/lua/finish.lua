@@ -25,7 +25,11 @@ end
 if ARGV[6] ~= '' then call('HSET', key_host(lease.host), 'cookies:' .. run, ARGV[6]) end
 if ARGV[7] ~= '' then
   if call('SCARD', key_marks(run)) >= MARKS_KEPT then call('UNLINK', key_marks(run)) end
-  if call('SADD', key_marks(run), ARGV[8]) == 0 then call('HINCRBY', key_traps(run), ARGV[7], 1) end
+  -- A page with something new earns a repeat back, so a real family's scattered repeats pass.
+  local change = call('SADD', key_marks(run), ARGV[8]) == 0 and 1 or -1
+  if call('HINCRBY', key_traps(run), ARGV[7], change) <= 0 then
+    call('HDEL', key_traps(run), ARGV[7])
+  end
 end
 
 call('HSET', key_status(run), fingerprint, ARGV[2])

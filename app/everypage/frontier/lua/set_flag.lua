@@ -6,4 +6,5 @@ if ARGV[2] == '' then
 elseif meta.epoch then
   call('HSET', key_meta(), ARGV[1], ARGV[2])
 end
+announce_work()
 return 'ok'

@@ -1,8 +1,8 @@
 -- Includes: shard
--- Resumes a sealed shard on this server. ARGV: seal. Reply: ok, or stale for any other seal.
+-- Resumes a sealed shard on this server. Jobs may have changed in SQL meanwhile, so claims keep
+-- quiet until the writer has brought the rules up to date.
+-- ARGV: seal. Reply: ok, or stale for any other seal.
 if meta.seal ~= ARGV[1] then return 'stale' end
 call('HDEL', key_meta(), 'seal')
-call('HSET', key_meta(), 'server', server_id(), 'hungry', 1)
-meta.hungry = 1
-announce_work()
+call('HSET', key_meta(), 'server', server_id(), 'hungry', 1, 'quiet_until', now + 3000)
 return 'ok'

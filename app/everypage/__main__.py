@@ -1,0 +1,3 @@
+from everypage.cli import main
+
+main()

@@ -1,0 +1,103 @@
+"""`crawl` and `submit`."""
+
+from typing import Any
+
+import click
+
+from everypage.cli.job_options import job_flags, read_request
+from everypage.cli.output import say, show, show_json
+from everypage.cli.running import conclude, crew_options, output_option, run_to_end
+from everypage.cli.shared import json_option, open_services, with_settings
+from everypage.crawl.services import Services
+from everypage.jobs.job_file import JobRequest
+from everypage.jobs.submit import Submission, submit
+from everypage.local.crawling import Crew
+from everypage.model.errors import BadInput
+from everypage.model.settings import Settings
+from everypage.report.formats import writer_for
+from everypage.report.status import job_status
+from everypage.report.summary import opening
+
+sources_argument = click.argument("sources", nargs=-1, metavar="[URL... | JOB.toml]")
+name_option = click.option(
+    "--job",
+    "job_name",
+    metavar="NAME",
+    help="The job's name.  [default: after its file or first seed]",
+)
+
+
+@click.command("crawl")
+@sources_argument
+@output_option
+@name_option
+@job_flags
+@crew_options
+@json_option
+@with_settings
+def crawl_command(
+    settings: Settings,
+    sources: tuple[str, ...],
+    job_name: str | None,
+    output: str | None,
+    workers: int,
+    threads: int,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Run a job until it ends. Ctrl-C stops it, and the same command resumes it."""
+    writer = writer_for(output) if output else None
+    request, named = read_request(settings, sources, job_name, flags)
+    if writer and writer.needs_markdown and not request.job.markdown:
+        raise BadInput(f"-o {output} is a directory, which needs --markdown. Or name a file.")
+    if writer and writer.needs_body and not request.job.body:
+        raise BadInput("A WARC file needs the bodies: leave out --no-body.")
+    with open_services(settings) as services:
+        stored = _submit(services, request, named).stored
+        if stored.standing:
+            raise BadInput(
+                f"The job {stored.name} was stored without seeds, so it is a standing job, which "
+                "never ends. `everypage up` serves it."
+            )
+        if stored.finished_at:
+            say(f"Job {stored.name} had already finished. `everypage recrawl` fetches it again.")
+            status = job_status(services, stored.run.job_id)
+        else:
+            status = run_to_end(services, stored, Crew(workers, threads))
+        conclude(services, status, writer, as_json)
+
+
+@click.command("submit")
+@sources_argument
+@name_option
+@job_flags
+@json_option
+@with_settings
+def submit_command(
+    settings: Settings, sources: tuple[str, ...], job_name: str | None, as_json: bool, **flags: Any
+) -> None:
+    """Store a job for `everypage up` or a cluster to run. Without seeds, it is a standing job."""
+    request, named = read_request(settings, sources, job_name, flags, may_stand=True)
+    with open_services(settings) as services:
+        if not settings.embedded:
+            services.check_redis()
+        stored = _submit(services, request, named).stored
+        status = job_status(services, stored.run.job_id)
+    if stored.finished_at:
+        say(f"Job {stored.name} had already finished. `everypage recrawl` fetches it again.")
+    elif not status.redis_up:
+        say("It is stored, and runs once `everypage up` does.")
+    if as_json:
+        show_json(status.as_json())
+    else:
+        show(stored.name)
+
+
+def report_bad_line(number: int, problem: str) -> None:
+    say(f"Seed file, line {number}: {problem}")
+
+
+def _submit(services: Services, request: JobRequest, named: bool) -> Submission:
+    submission = submit(services, request, named=named, on_bad_line=report_bad_line)
+    say(*opening(submission))
+    return submission

@@ -1,0 +1,77 @@
+"""A crawl's progress on standard error: redrawn on a terminal, else a line now and then."""
+
+import sys
+import time
+from collections import deque
+from typing import TYPE_CHECKING, Self
+
+from everypage.cli.output import say
+from everypage.crawl.services import Services
+from everypage.report.status import JobStatus
+from everypage.report.summary import count_line
+from everypage.report.terminal import printable
+from everypage.store.troubles import Trouble, latest_errors
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+_RATE_WINDOW_SECONDS = 10
+_LINE_SECONDS = 5
+_REDRAW_SECONDS = 0.35
+_ERRORS_SHOWN = 3
+
+
+class Progress:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._samples: deque[tuple[float, int]] = deque()
+        self._live: Live | None = None
+        self._show_at = time.monotonic() + (0 if sys.stderr.isatty() else _LINE_SECONDS)
+        self._errors_said: list[Trouble] = []
+        self._trouble_said = ""
+
+    def __enter__(self) -> Self:
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+
+            self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def on_status(self, status: JobStatus) -> None:
+        now = time.monotonic()
+        self._samples.append((now, status.ended))
+        while self._samples[0][0] < now - _RATE_WINDOW_SECONDS:
+            self._samples.popleft()
+        self._trouble_said = ""
+        if now < self._show_at:
+            return
+        self._show_at = now + (_REDRAW_SECONDS if self._live else _LINE_SECONDS)
+        since, ended_then = self._samples[0]
+        rate = max(0, status.ended - ended_then) / max(now - since, 1)
+        lines = [f"{count_line(status)}; {rate:,.1f} pages/s"]
+        run = status.stored.run
+        errors = self._services.database.read(lambda sql: latest_errors(sql, run, _ERRORS_SHOWN))
+        for error in errors:
+            if self._live or error not in self._errors_said:
+                lines.append(f"  {error.reason}: {error.url} ({error.detail})")
+        self._errors_said = errors
+        self._show(lines)
+
+    def on_trouble(self, description: str) -> None:
+        if description != self._trouble_said:
+            self._show([f"Waiting. {description}"])
+        self._trouble_said = description
+
+    def _show(self, lines: list[str]) -> None:
+        if not self._live:
+            return say(*lines)
+        from rich.text import Text
+
+        text = Text("\n".join(map(printable, lines)), no_wrap=True, overflow="ellipsis")
+        return self._live.update(text, refresh=True)

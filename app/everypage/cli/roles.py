@@ -1,0 +1,72 @@
+"""`up`, and the commands that run one role each."""
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+
+import click
+
+from everypage.cli.output import say
+from everypage.cli.running import batch_option, crew_options, threads_option
+from everypage.cli.shared import with_services, with_settings
+from everypage.crawl.pulse import Pulse, new_node_name
+from everypage.crawl.services import Services
+from everypage.jobs.writers import Writers
+from everypage.local.crawling import Crew, as_a_role, running_stack, worker_command
+from everypage.model.settings import Settings
+from everypage.report.logs import configure_logging
+from everypage.report.terminal import counted
+
+log = logging.getLogger("everypage")
+
+
+@click.command("up")
+@crew_options
+@with_services
+def up_command(services: Services, workers: int, threads: int) -> None:
+    """Keep the stack running, for `submit` and `fetch.delay`, until Ctrl-C."""
+    with suppress(KeyboardInterrupt), running_stack(services, Crew(workers, threads)) as stack:
+        logs = services.settings.dir / "logs"
+        say(f"Up, with {counted(workers, 'worker')}. Logs are in {logs}. Ctrl-C stops it.")
+        while True:
+            stack.check()
+            time.sleep(1)
+
+
+@click.command("worker")
+@threads_option
+@batch_option
+@click.option(
+    "--group", "groups", metavar="NAME", multiple=True, help="Take only these groups' URLs."
+)
+@with_settings
+def worker_role(settings: Settings, threads: int, groups: tuple[str, ...]) -> None:
+    """Run one worker. SIGTERM lets its requests finish."""
+    env = {
+        "EVERYPAGE_DIR": str(settings.dir),
+        "EVERYPAGE_BATCH": str(settings.batch),
+        "EVERYPAGE_GROUPS": ",".join(groups) or settings.groups,
+    }
+    command = worker_command(threads)
+    os.execve(command[0], command, os.environ | env)
+
+
+@click.command("writer")
+@with_services
+def writer_role(services: Services) -> None:
+    """Move results from Redis into SQL, and seeds the other way. Further writers stand by."""
+    configure_logging(services.settings)
+    with suppress(KeyboardInterrupt), as_a_role(services):
+        services.check_redis()
+        name = new_node_name()
+        pulse, writers = Pulse(services, name, "writer"), Writers(services)
+        try:
+            pulse.duty.start()
+            writers.start()
+            log.info("Writer %s is ready", name)
+            threading.Event().wait()
+        finally:
+            writers.stop()
+            pulse.leave()

@@ -1,0 +1,85 @@
+"""Running a job to its end on the local stack, for `crawl` and the commands like it."""
+
+import time
+
+import click
+
+from everypage.cli.output import say, show, show_json
+from everypage.cli.progress import Progress
+from everypage.cli.shared import Command
+from everypage.crawl.services import Services
+from everypage.local.crawling import DEFAULT_THREADS, Crew, follow_to_end, running_stack
+from everypage.model.stored import StoredJob
+from everypage.report.export import exported_pages
+from everypage.report.formats import Writer
+from everypage.report.status import JobStatus, job_status
+from everypage.report.summary import count_line, findings, pages_got
+from everypage.report.terminal import counted, spoken_duration
+from everypage.store.jobs import unfinished_jobs
+
+threads_option = click.option(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    default=DEFAULT_THREADS,
+    help=f"Requests in flight in each worker.  [default: {DEFAULT_THREADS}]",
+)
+batch_option = click.option(
+    "--batch", type=int, metavar="N", help="URLs in each Celery message.  [default: 1]"
+)
+output_option = click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Write .jsonl, .csv, .parquet or .warc, or Markdown into DIR/.",
+)
+
+
+def crew_options(command: Command) -> Command:
+    workers_option = click.option(
+        "--workers",
+        type=click.IntRange(0, 256),
+        metavar="N",
+        default=1,
+        help="Worker processes.  [default: 1]",
+    )
+    return workers_option(threads_option(batch_option(command)))
+
+
+def run_to_end(services: Services, stored: StoredJob, crew: Crew) -> JobStatus:
+    job_id = stored.run.job_id
+    others = [
+        other.name
+        for other in services.database.read(unfinished_jobs)
+        if other.run != stored.run and other.open_urls and other.control == "running"
+    ]
+    if others:
+        say(f"These unfinished jobs run too, unless you pause them: {', '.join(others)}")
+    started_at = time.monotonic()
+    try:
+        with running_stack(services, crew) as stack, Progress(services) as progress:
+            status = follow_to_end(services, stack, job_id, progress.on_status, progress.on_trouble)
+    except KeyboardInterrupt:
+        counts = count_line(job_status(services, job_id))
+        say(f"Stopped at {counts}. Run the same command to resume.")
+        raise
+    say(f"The crawl took {spoken_duration(time.monotonic() - started_at)}.")
+    return status
+
+
+def conclude(services: Services, status: JobStatus, writer: Writer | None, as_json: bool) -> None:
+    """Print the summary, export, and exit with the status that the result deserves."""
+    stored = status.stored
+    to_standard_output = writer is not None and writer.path is None
+    tell = say if as_json or to_standard_output else show
+    tell(f"Job {stored.name} is {stored.state}: {count_line(status)}.")
+    tell(*findings(services, status))
+    if writer:
+        written = writer.write(exported_pages(services.database, stored))
+        say(f"Wrote {counted(written, 'record')} to {writer.path or 'standard output'}.")
+    elif pages_got(status):
+        say("To get the pages: everypage export -o pages.jsonl")
+    if as_json and not to_standard_output:
+        show_json(status.as_json())
+    if not pages_got(status):
+        raise SystemExit(1)

@@ -1,0 +1,99 @@
+"""Judges a page's links, and spares Redis those that this worker has already seen admitted."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from everypage.crawl.context import JobContext
+from everypage.crawl.turn import Turn
+from everypage.model.entry import Entry, Trail
+from everypage.model.event import Result
+from everypage.model.links import Link, pack_urls
+from everypage.model.reason import Verdict
+from everypage.model.shard import shard_of
+
+# More would hold Redis up for too long, so they go through the ledger.
+_MAX_LINKS_IN_FINISH = 2000
+_MEMORY_BYTES = 8 * 2**20
+_BYTES_PER_LINK = 220  # besides its URL
+
+_Known = dict[str, tuple[int, bytes]]  # by URL: the depth it was admitted at, and its mark
+
+
+def link_depth(link: Link, page_depth: int) -> int:
+    """A sitemap that an index or robots.txt names is no step away from the seeds."""
+    return page_depth if link.listing else page_depth + 1
+
+
+def judge(context: JobContext, link: Link, position: int, depth: int) -> Verdict:
+    if link.verdict == Verdict.NOFOLLOW:
+        return link.verdict
+    if position >= context.job.max_links:
+        return Verdict.MAX_LINKS
+    if context.job.max_depth == 0:  # saves a look-up for every host that the page names
+        return Verdict.MAX_DEPTH
+    return context.scope.judge(link.url, depth, context.prefixes_of, listing=link.listing)
+
+
+def entry_for(context: JobContext, link: Link, depth: int, parent: bytes) -> Entry:
+    priority = context.scope.priority(link.url)
+    if link.listing:
+        return Entry(link.url, depth, priority, parent, trail=Trail(listing=True))
+    return Entry(link.url, depth, priority, parent)
+
+
+@dataclass(slots=True)
+class Admissions:
+    """The links of one page that its shard has yet to hear of."""
+
+    known: _Known
+    entries: list[Entry] = field(default_factory=list)
+    marks: list[bytes] = field(default_factory=list)
+
+
+class LinkMemory:
+    """Invariant: a remembered link is in the ledger, or in an earlier event of the same outbox."""
+
+    def __init__(self, shards: int) -> None:
+        self._shards = shards
+        self._by_run: dict[Hashable, _Known] = {}
+        self._bytes = 0
+
+    def sort_out(self, turn: Turn, links: Sequence[Link], result: Result) -> Admissions:
+        """Add the links and their verdicts to `result`, and return those to offer in its finish."""
+        claim, context, page = turn.claim, turn.context, turn.entry
+        known = self._by_run.setdefault((claim.run, context.revision, claim.shard, claim.epoch), {})
+        if page.trail.seed and context.job.max_depth != 0:
+            context.notice_seed(page.url)
+        parent, marks, handed, offered = page.fingerprint, [], [], Admissions(known)
+        for position, link in enumerate(links):
+            depth = link_depth(link, page.depth)
+            remembered = known.get(link.url)
+            if remembered and remembered[0] <= depth and link.verdict != Verdict.NOFOLLOW:
+                marks.append(remembered[1])
+                continue
+            verdict = judge(context, link, position, depth)
+            marks.append(mark := Link(link.url, verdict, link.listing).mark)
+            if verdict != Verdict.ADMITTED:
+                continue
+            entry = entry_for(context, link, depth, parent)
+            is_ours = shard_of(link.url, self._shards) == claim.shard
+            if is_ours and len(offered.entries) < _MAX_LINKS_IN_FINISH:
+                offered.entries.append(entry)
+                offered.marks.append(mark)
+            else:
+                handed.append(entry)
+        if links:
+            result.link_marks += b"".join(marks)
+            redirects = [result.redirect_to] if result.redirect_to else []
+            result.link_urls = pack_urls(redirects + [link.url for link in links])
+            result.handed = result.handed + handed
+        return offered
+
+    def remember(self, offered: Admissions, letters: Iterable[str], *, limited: bool) -> None:
+        """Under a page limit, the ledger may still refuse a link that was left to it."""
+        for entry, mark, letter in zip(offered.entries, offered.marks, letters, strict=True):
+            if letter != "s" or not limited:
+                offered.known[entry.url] = entry.depth, mark
+                self._bytes += _BYTES_PER_LINK + len(entry.url)
+        if self._bytes > _MEMORY_BYTES:
+            self._by_run, self._bytes = {}, 0

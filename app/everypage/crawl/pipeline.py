@@ -1,0 +1,145 @@
+"""One claimed URL, from its lease to its end or its next turn."""
+
+import logging
+
+from everypage.crawl import redirects
+from everypage.crawl.context import JobContexts
+from everypage.crawl.endings import Endings, put_back
+from everypage.crawl.isolation import STALLS_BEFORE_ISOLATION, read_in_child
+from everypage.crawl.leases import Lease, LeaseKeeper
+from everypage.crawl.reading import Reading, read_page
+from everypage.crawl.robots import RobotsKeeper, crawl_delay_ms, refusal
+from everypage.crawl.sender import Sender
+from everypage.crawl.services import TROUBLE, Services, describe_trouble
+from everypage.crawl.turn import NotNow, Outcome, Turn
+from everypage.frontier import claims
+from everypage.frontier.claims import Claim, Claimant, LeaseLost
+from everypage.model.errors import BadInput
+from everypage.model.event import Result
+from everypage.model.exchange import FetchError, Response
+from everypage.model.host import HostNote
+from everypage.model.links import Link
+from everypage.model.reason import Reason, Status, Verdict
+from everypage.model.url import origin_of
+from everypage.policy import traps
+from everypage.policy.retry import Failure, note_for_success
+from everypage.web.cookies import absorb
+from everypage.web.request import Dropped
+from everypage.web.robots import Robots
+
+_REST_MS = 2000
+
+log = logging.getLogger("everypage")
+
+
+class Pipeline:
+    def __init__(
+        self, services: Services, leases: LeaseKeeper, claimant: Claimant, threads: int
+    ) -> None:
+        self._settings = services.settings
+        self._contexts = JobContexts(services)
+        self._sender = Sender(services, threads)
+        self._robots = RobotsKeeper(services, self._sender, leases, claimant)
+        self._endings = Endings(claimant.worker, services.database.shards)
+
+    def run(self, claim: Claim, lease: Lease) -> Outcome:
+        try:
+            return self._run_or_put_back(claim, lease)
+        except LeaseLost:
+            return Outcome(claim.entry.url, Status.WAITING, "lease_lost")
+
+    def close(self) -> None:
+        self._sender.close()
+
+    def _run_or_put_back(self, claim: Claim, lease: Lease) -> Outcome:
+        try:
+            context = self._contexts.get(claim.run.job_id, claim.revision)
+            _ = context.extractor  # a hook that cannot be imported shows before any request
+            return self._take_turn(Turn(claim, lease, context, claim.entry))
+        except NotNow as wait:
+            return put_back(claim, lease, wait.why, rest_ms=wait.rest_ms)
+        except Dropped:
+            return put_back(claim, lease, "dropped")
+        except BadInput as error:
+            log.warning("This worker cannot run job %d: %s", claim.run.job_id, error)
+            return put_back(claim, lease, f"a worker cannot run it: {error}", rest_ms=_REST_MS)
+        except TROUBLE as error:
+            why = describe_trouble(self._settings, error)
+            return put_back(claim, lease, why, rest_ms=_REST_MS)
+
+    def _take_turn(self, turn: Turn) -> Outcome:
+        if turn.claim.give_up:
+            reason, _, detail = turn.claim.give_up.partition(" ")
+            return self._end_unasked(turn, Status.FAILED, Reason(reason), detail)
+        if not turn.claim.robots_stamp:
+            return self._learn_robots(turn)
+        robots = self._robots.rules(turn)
+        sitemaps = _sitemaps_for(turn, robots)
+        if why := refusal(robots, turn.job, turn.entry.url):
+            return self._end_unasked(turn, Status.SKIPPED, Reason.ROBOTS, why, sitemaps)
+        if pattern := _exhausted_trap(turn):
+            return self._end_unasked(turn, Status.SKIPPED, Reason.TRAP, pattern)
+
+        turn.entry = turn.entry.with_trail(attempts=turn.entry.trail.attempts + 1)
+        try:
+            response = self._sender.get_page(turn, crawl_delay_ms(robots, turn.job) or 0)
+        except FetchError as error:
+            failure = Failure(error.reason, error.detail, sent=error.sent)
+            return self._endings.fail(turn, failure, sitemaps)
+        reading = _read(turn, response)
+        if isinstance(reading, Failure):
+            return self._endings.fail(turn, reading, sitemaps)
+        reading.links += sitemaps
+        note = note_for_success(response.latency_ms, turn.claim.host)
+        if turn.entry.trail.returned:  # the round trip worked: spare the host's other pages one
+            cookies = absorb(turn.cookies, turn.entry.url, response.set_cookies)
+            return self._endings.finish(turn, reading, note, cookies)
+        return self._endings.finish(turn, reading, note)
+
+    def _learn_robots(self, turn: Turn) -> Outcome:
+        try:
+            answer, note = self._robots.refresh(turn)
+        except FetchError as error:
+            return self._end_unasked(turn, Status.SKIPPED, error.reason, error.detail)
+        log.info("%s/robots.txt: %s", origin_of(turn.entry.url), answer)
+        return put_back(turn.claim, turn.lease, f"robots.txt came first: {answer}", note=note)
+
+    def _end_unasked(
+        self,
+        turn: Turn,
+        status: Status,
+        reason: Reason,
+        detail: str,
+        links: list[Link] | None = None,
+    ) -> Outcome:
+        result = Result(turn.entry, status, reason, detail=detail)
+        return self._endings.finish(turn, Reading(result, links or []), HostNote())
+
+
+def _read(turn: Turn, response: Response) -> Reading | Failure:
+    if redirects.is_redirect(response):
+        result = turn.lease.persist(lambda: redirects.follow(turn, response))
+        return result if isinstance(result, Failure) else Reading(result)
+    if response.status >= 300:
+        facts = response.status, response.latency_ms, response.retry_after_ms
+        return Failure(Reason.HTTP_ERROR, f"HTTP {response.status}", *facts)
+    if turn.claim.stalls >= STALLS_BEFORE_ISOLATION:
+        return read_in_child(turn, response)
+    return read_page(turn.job, turn.context.extractor, turn.entry, response)
+
+
+def _sitemaps_for(turn: Turn, robots: Robots) -> list[Link]:
+    """A site's sitemaps count as links of its seeds, however those end."""
+    if not (turn.job.sitemaps and turn.entry.trail.seed):
+        return []
+    urls = robots.sitemaps or [f"{origin_of(turn.entry.url)}/sitemap.xml"]
+    return [Link(url, Verdict.ADMITTED, listing=True) for url in urls]
+
+
+def _exhausted_trap(turn: Turn) -> str | None:
+    suspect = None if turn.entry.trail.seed else traps.suspect(turn.entry.url, turn.job)
+    if suspect:
+        repeats = claims.trap_repeats(turn.lease.shard, turn.claim.run, suspect.pattern)
+        if repeats >= suspect.budget:
+            return f"{suspect.rule}: {suspect.pattern}"
+    return None

@@ -1,0 +1,57 @@
+"""A process's heartbeat, with the totals that `status` and the dashboard show for it."""
+
+import os
+import re
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from secrets import token_hex
+
+from everypage.crawl.duty import Duty
+from everypage.crawl.services import Services
+from everypage.crawl.turn import Outcome
+from everypage.frontier import nodes
+from everypage.frontier.connection import REDIS_TROUBLE
+from everypage.frontier.nodes import NodeDetails
+from everypage.model.reason import Status
+
+_BEAT_SECONDS = 2
+_WRITER_ALIVE_MS = 5000
+
+
+def new_node_name() -> str:
+    """Never repeats, although a restarted container has the same host name and process id."""
+    host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)[:100]
+    return f"{host}-{os.getpid()}-{token_hex(2)}"
+
+
+class Pulse:
+    def __init__(self, services: Services, name: str, role: str, threads: int = 0) -> None:
+        self.writer_alive = True
+        self.busy: Callable[[], int] = lambda: 0
+        self.duty = Duty("heartbeat", self.beat, services.settings)
+        self._services = services
+        self._name = name
+        self._started_at = time.monotonic()
+        groups = services.settings.groups if threads else ""
+        self._details = NodeDetails(role, os.getpid(), 0, threads, groups=groups)
+
+    def count(self, outcome: Outcome) -> None:
+        if outcome.attempted:
+            self._details.attempts += 1
+            self._details.failures += outcome.status in (Status.FAILED, Status.WAITING)
+            self._details.latency_total_ms += outcome.latency_ms or 0
+
+    def beat(self) -> float:
+        details = self._details
+        details.clock_ms, details.busy = round(time.time() * 1000), self.busy()
+        details.uptime_ms = round((time.monotonic() - self._started_at) * 1000)
+        alive_ms = _WRITER_ALIVE_MS if details.role == "writer" else 0
+        self.writer_alive = nodes.heartbeat(self._services.redis, self._name, details, alive_ms)
+        return _BEAT_SECONDS
+
+    def leave(self) -> None:
+        self.duty.stop(wait_seconds=1)
+        with suppress(*REDIS_TROUBLE):
+            nodes.forget_node(self._services.redis, self._name)

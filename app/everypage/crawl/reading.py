@@ -1,0 +1,122 @@
+"""From a good response to a result. It does no I/O, so a child process can run it too."""
+
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+import msgspec
+
+from everypage.model.compression import compress
+from everypage.model.entry import Entry
+from everypage.model.event import Result
+from everypage.model.exchange import Response
+from everypage.model.job import Job
+from everypage.model.links import Link
+from everypage.model.reason import Reason, Status, Verdict
+from everypage.parse.document import Document, UnreadableBody, read_document
+from everypage.parse.extract import Extractor, HookFailed
+from everypage.policy import traps
+from everypage.policy.retry import Failure
+
+_MAX_CONTENT_TYPE_CHARS = 200
+# What a later pass and `reextract` need, when the body is not kept.
+_ESSENTIAL_HEADERS = ("etag", "last-modified")
+
+
+@dataclass(slots=True)
+class Reading:
+    result: Result
+    links: list[Link] = field(default_factory=list)  # not yet judged, except for `nofollow`
+    trap: tuple[str, bytes] | None = None  # its family's pattern, and the page's mark
+
+
+def read_page(
+    job: Job, extractor: Extractor, entry: Entry, response: Response
+) -> Reading | Failure:
+    try:
+        return _read(job, extractor, entry, response)
+    except UnreadableBody as error:
+        return Failure(error.reason, error.detail, response.status, response.latency_ms)
+    except Exception as error:  # one odd page must not cost a worker or a second request
+        detail = f"cannot be read: {type(error).__name__}: {error}"[:300]
+        return Failure(Reason.BAD_BODY, detail, response.status, response.latency_ms, lasting=True)
+
+
+def answered(entry: Entry, response: Response, reason: Reason) -> Result:
+    """A success that records only the response's head."""
+    content_type = response.headers.get("content-type", "")[:_MAX_CONTENT_TYPE_CHARS]
+    return Result(
+        entry,
+        Status.SUCCESS,
+        reason,
+        http_status=response.status,
+        latency_ms=response.latency_ms,
+        content_type=content_type or None,
+    )
+
+
+def _read(job: Job, extractor: Extractor, entry: Entry, response: Response) -> Reading:
+    if not response.downloaded:
+        return Reading(answered(entry, response, Reason.NOT_DOWNLOADED))
+    body, headers = response.body, response.headers
+    whole_range = f"bytes 0-{len(body) - 1}/{len(body)}"
+    if response.status == 206 and headers.get("content-range") != whole_range:
+        raise UnreadableBody(Reason.BAD_BODY, "the server sent only a part of the page")
+    may_list = entry.trail.listing or entry.trail.seed or job.sitemaps
+    document = read_document(entry.url, body, headers, job, sitemap=may_list)
+    _check_content(job, document)
+
+    result = answered(entry, response, Reason.OK)
+    result.title, result.canonical = document.title, document.canonical
+    result.noindex, result.needs_javascript = document.noindex, document.needs_javascript
+    result.size, result.content_hash = len(body), sha256(body).digest()
+    if job.body:
+        result.body = compress(body)
+        result.headers = {name: value for name, value in headers.items() if name != "set-cookie"}
+    else:
+        result.headers = {name: headers[name] for name in _ESSENTIAL_HEADERS if name in headers}
+
+    verdict = Verdict.NOFOLLOW if document.nofollow else Verdict.ADMITTED
+    lists_sitemaps = document.kind == "sitemap_index"
+    reading = Reading(result, [Link(url, verdict, lists_sitemaps) for url in document.links])
+    if not entry.trail.seed and (suspect := traps.suspect(entry.url, job)):
+        mark = traps.mark(suspect, entry.url, document.visible_text(), document.links)
+        reading.trap = suspect.pattern, mark
+    if extractor.wanted:
+        _extract(extractor, document, response, reading)
+    return reading
+
+
+def _check_content(job: Job, document: Document) -> None:
+    if document.kind not in ("html", "json", "text"):
+        return
+    for text in job.must_contain:
+        if text not in document.text:
+            raise UnreadableBody(Reason.CONTENT_CHECK, f"lacks {text!r}")
+    for text in job.must_not_contain:
+        if text in document.text:
+            raise UnreadableBody(Reason.CONTENT_CHECK, f"contains {text!r}")
+
+
+def _extract(
+    extractor: Extractor, document: Document, response: Response, reading: Reading
+) -> None:
+    result = reading.result
+    meta = msgspec.json.decode(result.entry.meta or "{}")
+    try:
+        extraction = extractor.extract(
+            result.entry.url,
+            document,
+            body=response.body,
+            headers=response.headers,
+            status=response.status,
+            meta=meta[0] if isinstance(meta, list) else meta,
+        )
+    except HookFailed as error:
+        result.status, result.reason, result.detail = Status.FAILED, Reason.HOOK_ERROR, error.detail
+        return
+    if extraction.links:
+        # The job named these itself, so the page's `nofollow` does not apply to them.
+        named = {url: Link(url, Verdict.ADMITTED) for url in extraction.links}
+        reading.links = list(({link.url: link for link in reading.links} | named).values())
+        extraction.links = []
+    result.extraction = extraction

@@ -1,0 +1,145 @@
+"""robots.txt: fetched once for the cluster, under the lease of the first URL that needs it."""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from secrets import token_urlsafe
+
+from everypage.crawl.leases import Lease, LeaseKeeper
+from everypage.crawl.sender import Sender
+from everypage.crawl.services import TROUBLE, Services
+from everypage.crawl.turn import Turn
+from everypage.frontier import claims
+from everypage.frontier.claims import Claimant, LeaseLost
+from everypage.model.entry import Entry
+from everypage.model.exchange import FetchError, Response
+from everypage.model.host import HostNote
+from everypage.model.job import Job
+from everypage.model.reason import Reason
+from everypage.model.url import BadUrl, canonical, fingerprint, host_of, origin_of
+from everypage.policy.retry import back_off_ms
+from everypage.web.robots import Robots
+
+_MAX_REDIRECTS = 5  # RFC 9309
+_CACHE_BYTES = 2 * 2**20  # of text; the parsed rules are several times that
+_ENTRY_BYTES = 300
+
+
+class RobotsKeeper:
+    def __init__(
+        self, services: Services, sender: Sender, leases: LeaseKeeper, claimant: Claimant
+    ) -> None:
+        self._services = services
+        self._sender = sender
+        self._leases = leases
+        self._claimant = claimant
+        self._cache: dict[tuple[str, int], Robots] = {}
+        self._cached_bytes = 0
+
+    def rules(self, turn: Turn) -> Robots:
+        """The rules that the claim's stamp names."""
+        origin = origin_of(turn.entry.url)
+        key = (origin, turn.claim.robots_stamp)
+        if (robots := self._cache.get(key)) is None:
+            body = claims.read_robots(turn.lease.shard, origin)
+            self._cached_bytes += _ENTRY_BYTES + len(body)
+            if self._cached_bytes > _CACHE_BYTES:
+                self._cache, self._cached_bytes = {}, len(body)
+            robots = self._cache[key] = Robots(body, origin)
+        return robots
+
+    def refresh(self, turn: Turn) -> tuple[str, HostNote]:
+        """Fetch and record it. Returns what happened, and the note for the host.
+
+        Raises FetchError if the guard refuses the origin, which then has no rules to learn.
+        """
+        origin, lease = origin_of(turn.entry.url), turn.lease
+        try:
+            response = self._fetch(turn, f"{origin}/robots.txt")
+        except FetchError as error:
+            if error.reason == Reason.PRIVATE_ADDRESS:
+                raise
+            answered = error.reason == Reason.BAD_BODY
+            reason = Reason.ROBOTS_UNREACHABLE if answered else error.reason
+            return self._record_failure(turn, reason, error.detail, answered=answered)
+        if response.status >= 500 or response.status == 429:
+            reason, detail = Reason.ROBOTS_UNREACHABLE, f"HTTP {response.status}"
+            hold_ms = response.retry_after_ms
+            return self._record_failure(turn, reason, detail, answered=True, hold_ms=hold_ms)
+        body = response.body if response.status < 300 else b""
+        delay_ms = crawl_delay_ms(Robots(body, origin), turn.job) or 0
+        lease.persist(lambda: claims.record_robots(lease.shard, lease.token, body, delay_ms))
+        return f"HTTP {response.status}", HostNote(sent=True)
+
+    def _record_failure(
+        self, turn: Turn, reason: Reason, detail: str, *, answered: bool, hold_ms: int | None = None
+    ) -> tuple[str, HostNote]:
+        lease, failure = turn.lease, f"{reason} robots.txt: {detail}"
+        wait_ms = back_off_ms(min(turn.claim.robots_failures, 5), random.random())
+        lease.persist(
+            lambda: claims.record_robots_failure(
+                lease.shard, lease.token, failure, wait_ms, answered=answered
+            )
+        )
+        return detail, HostNote(sent=lease.sent, hold_ms=hold_ms)
+
+    def _fetch(self, turn: Turn, url: str) -> Response:
+        """A redirect that cannot be followed is returned, and counts as no robots.txt."""
+        response = self._sender.get_robots(turn, turn.lease, url, redirected=False)
+        for _ in range(_MAX_REDIRECTS):
+            if not (300 <= response.status < 400 and response.location):
+                break
+            try:
+                url = canonical(response.location, url, ())
+                with self._slot_for(turn, url) as lease:
+                    response = self._sender.get_robots(turn, lease, url, redirected=True)
+            except BadUrl:
+                break
+            except FetchError as error:
+                if error.reason != Reason.PRIVATE_ADDRESS:
+                    raise
+                break
+        return response
+
+    @contextmanager
+    def _slot_for(self, turn: Turn, url: str) -> Iterator[Lease]:
+        if host_of(url) == host_of(turn.entry.url):
+            yield turn.lease
+            return
+        shard, token = self._services.shard_for(url), token_urlsafe(9)
+        # By host even if the job is polite by domain, where this turn may hold the only slot.
+        packed = Entry(url).pack(turn.job.model_copy(update={"polite_by": "host"}))
+        asked_at = time.monotonic()
+        # Two hosts that redirect to each other each hold the slot that the other wants.
+        give_up_at = asked_at + self._services.settings.lease_seconds * (1 + random.random())
+        while not claims.visit(shard, self._claimant, token, turn.claim.run, packed):
+            if asked_at > give_up_at:
+                raise FetchError(Reason.TIMEOUT, f"{host_of(url)}, where it redirects, is busy")
+            turn.lease.sleep(0.05)
+            asked_at = time.monotonic()
+        guest = self._leases.hold(shard, token, asked_at)
+        try:
+            yield guest
+        finally:
+            self._leases.release(guest)
+            with suppress(LeaseLost, *TROUBLE):  # it expires by itself
+                claims.put_back(shard, token, fingerprint(url), HostNote(sent=guest.sent))
+
+
+def crawl_delay_ms(robots: Robots, job: Job) -> int | None:
+    """None if the site asks for more than the job will wait."""
+    seconds = robots.crawl_delay(job.user_agent) or 0
+    return None if seconds > job.max_crawl_delay else round(seconds * 1000)
+
+
+def refusal(robots: Robots, job: Job, url: str) -> str | None:
+    """Why robots.txt keeps this job from the URL, if it does."""
+    if not robots.allows(url, job.user_agent):
+        return "disallowed by robots.txt"
+    if crawl_delay_ms(robots, job) is None:
+        return (
+            f"robots.txt asks for a Crawl-delay of {robots.crawl_delay(job.user_agent):g} s, "
+            f"above --max-crawl-delay {job.max_crawl_delay:g}"
+        )
+    return None

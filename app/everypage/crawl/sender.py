@@ -1,0 +1,100 @@
+"""Sends a request at a moment when the host and the job allow it."""
+
+from contextlib import suppress
+
+from everypage.crawl.leases import Lease
+from everypage.crawl.services import Services
+from everypage.crawl.turn import NotNow, Turn
+from everypage.frontier import claims
+from everypage.frontier.connection import REDIS_TROUBLE
+from everypage.frontier.rate import MAX_RESERVED_WAIT_MS, take_rate_token
+from everypage.model.exchange import Response
+from everypage.model.url import host_of
+from everypage.web.client import Client, Request
+from everypage.web.credentials import request_headers
+from everypage.web.robots import MAX_ROBOTS_BYTES
+
+# A longer wait belongs in the frontier, not in a thread.
+_MAX_WAIT_MS = 1000
+
+
+class Sender:
+    def __init__(self, services: Services, threads: int) -> None:
+        self._services = services
+        self._client = Client(threads)
+
+    def get_page(self, turn: Turn, crawl_delay_ms: int) -> Response:
+        job, entry = turn.job, turn.entry
+        request = self._request(turn, entry.url)
+        if entry.trail.listing or (entry.trail.seed and "sitemap" in entry.url.lower()):
+            request.max_body_bytes = max(job.max_body_bytes, job.max_sitemap_bytes)
+        else:
+            request.content_types = job.content_types
+        paced = turn.claim.paced or crawl_delay_ms > 0
+        return self._send(turn, turn.lease, request, crawl_delay_ms if paced else None)
+
+    def get_robots(self, turn: Turn, lease: Lease, url: str, *, redirected: bool) -> Response:
+        """`lease` holds a slot on the URL's host. A redirect has no queue, so it waits here."""
+        request = self._request(turn, url)
+        request.max_body_bytes, request.truncate = MAX_ROBOTS_BYTES, True
+        return self._send(turn, lease, request, 0, patient=redirected)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _request(self, turn: Turn, url: str) -> Request:
+        job, host = turn.job, host_of(url)
+        own_host = turn.lease.persist(lambda: turn.context.sends_credentials_to(host))
+        return Request(
+            url,
+            request_headers(job, url, own_host=own_host, kept_cookies=turn.cookies),
+            timeout=job.timeout,
+            max_body_bytes=job.max_body_bytes,
+            allow_private=turn.context.private_consent(host),
+            ca_bundle=job.ca_bundle,
+        )
+
+    def _send(
+        self,
+        turn: Turn,
+        lease: Lease,
+        request: Request,
+        crawl_delay_ms: int | None,
+        *,
+        patient: bool = False,
+    ) -> Response:
+        """With a `crawl_delay_ms`, even 0, the host's gap is taken just before the write."""
+
+        def before_send() -> None:
+            while crawl_delay_ms is not None:
+                if not (wait_ms := claims.pace(lease.shard, lease.token, crawl_delay_ms)):
+                    break
+                if wait_ms > _MAX_WAIT_MS and not patient:
+                    raise NotNow("the host's delay")
+                turn.lease.allow(wait_ms / 1000)
+                lease.sleep(wait_ms / 1000)
+            lease.require()
+            for each in (lease, turn.lease):
+                each.allow(request.timeout)
+
+        def after_send() -> None:
+            lease.sent = True
+            if crawl_delay_ms is not None:
+                with suppress(*REDIS_TROUBLE):  # releasing the lease then restarts the gap
+                    claims.mark_sent(lease.shard, lease.token)
+
+        if turn.job.rate:
+            self._await_rate(turn, turn.job.rate, patient)
+        lease.allow(request.timeout)
+        request.before_send, request.after_send = before_send, after_send
+        request.switch = lease.switch
+        return self._client.get(request)
+
+    def _await_rate(self, turn: Turn, rate: float, patient: bool) -> None:
+        while True:
+            wait_ms, reserved = take_rate_token(self._services.redis, turn.claim.run.job_id, rate)
+            if not reserved and not patient:
+                raise NotNow("rate", rest_ms=max(1, wait_ms - MAX_RESERVED_WAIT_MS // 2))
+            turn.lease.sleep(wait_ms / 1000)
+            if reserved:
+                return

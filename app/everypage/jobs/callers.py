@@ -1,0 +1,174 @@
+"""Callers of `fetch.delay`. A caller's debt is a row in SQL, so it outlives every process."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection
+
+from everypage.crawl.duty import Duty
+from everypage.crawl.feeder import Feeder
+from everypage.crawl.services import Services
+from everypage.frontier import claims, keys, nodes, outbox
+from everypage.frontier.connection import REDIS_TROUBLE
+from everypage.frontier.locks import Lock
+from everypage.jobs.ledgers import JobGone, in_ledger
+from everypage.jobs.submit import as_standing
+from everypage.model.entry import Entry, Run, Trail, gate_of
+from everypage.model.errors import BadInput
+from everypage.model.job import DEFAULT_JOB, Job
+from everypage.model.stored import StoredJob
+from everypage.model.url import host_of, typed_url
+from everypage.policy.scope import Scope
+from everypage.store import callers, jobs, pages
+from everypage.store.database import Database
+from everypage.store.ledger import Ledger, entry_of
+from everypage.store.roots import add_own_hosts
+from everypage.store.statements import AnyRow, from_ms, to_json
+
+Page = dict[str, Any]
+Deliver = Callable[[Mapping[str, Page | BadInput]], None]  # by task id
+
+_ANSWERS_PER_STEP = 200
+_LOOK_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Call:
+    task_id: str
+    url: str
+    job: str | None = None
+    priority: int | None = None
+    meta: Mapping[str, Any] | None = None
+    max_age: float | None = None
+
+
+def find_job(database: Database, name: str | None) -> StoredJob:
+    """The job that a caller names. Only `default` comes into being by itself."""
+    name = name or DEFAULT_JOB
+    if name != DEFAULT_JOB:
+        return database.read(lambda sql: jobs.choose_job(sql, name))
+    return database.read(lambda sql: jobs.job_by_name(sql, name)) or database.write(
+        lambda sql: jobs.ensure_job(sql, as_standing(Job(name=name)), standing=True)[0]
+    )
+
+
+def ask(services: Services, feeder: Feeder, call: Call) -> Page | None:
+    """The stored result, or None once the caller is recorded as waiting for one."""
+    stored = find_job(services.database, call.job)
+    url = typed_url(call.url, stored.job.drop_params)
+    if len(url) > stored.job.max_url_length:
+        raise BadInput(f"The URL is longer than {stored.job.max_url_length} characters.")
+    priority = Scope(stored.job).priority(url) if call.priority is None else call.priority
+    meta = to_json(call.meta) if call.meta else None
+    entry = Entry(url, 0, priority, None, meta, Trail(seed=True))
+    oldest_ms = None
+    if call.max_age is not None:
+        oldest_ms = max(0, nodes.redis_now_ms(services.redis) - round(call.max_age * 1000))
+    register = partial(_register, task_id=call.task_id, entry=entry, oldest_ms=oldest_ms)
+    answer, is_new = in_ledger(services.database, stored.run.job_id, register)
+    if answer is None:
+        with suppress(*REDIS_TROUBLE):  # the loader finds the row anyway
+            shard = services.shard_for(url)
+            if is_new and claims.offer(shard, stored.run, entry.pack(stored.job)):
+                feeder.run_now(shard, stored.run, gate_of(url, stored.job))
+            else:
+                outbox.nudge(shard)
+    return answer
+
+
+def _register(
+    ledger: Ledger, task_id: str, entry: Entry, oldest_ms: int | None
+) -> tuple[Page | None, bool]:
+    """Returns the answer if there is one, and whether the URL's row is new."""
+    connection, stored = ledger.connection, ledger.stored
+    if stored.control == "cancelled":
+        raise BadInput(f"The job {stored.name} is cancelled. `everypage resume` restarts it.")
+    chain = _chain(connection, stored, ledger.run, entry.url)
+    is_new = not chain
+    if is_new or entry.meta:
+        if ledger.admit([entry], max_pages=stored.job.max_pages):
+            raise BadInput(f"The job {stored.name} has reached its max_pages.")
+        add_own_hosts(connection, ledger.run.job_id, [host_of(entry.url)], trusted=False)
+    if is_new:
+        row_id = ledger.find([entry.fingerprint])[entry.fingerprint].id
+        callers.add_caller(ledger, task_id, row_id, entry.meta)
+        return None, True
+    stale = [
+        row
+        for row in chain
+        if row.queue is None and oldest_ms is not None and row.fetched_at <= from_ms(oldest_ms)
+    ]
+    ledger.reopen([entry_of(row) for row in stale])
+    if stale or chain[-1].queue is not None:
+        callers.add_caller(ledger, task_id, (stale or chain[-1:])[0].id, entry.meta)
+        return None, False
+    return _page(connection, stored, chain[-1], entry.meta, cached=True), False
+
+
+def _chain(connection: Connection, stored: StoredJob, run: Run, url: str) -> list[AnyRow]:
+    return pages.redirect_chain(connection, run, url, stored.job.max_redirects + 1)
+
+
+def _page(
+    connection: Connection, stored: StoredJob, row: AnyRow, meta: str | None, *, cached: bool
+) -> Page:
+    page = pages.page_records(stored.name, row)[0]
+    if meta:
+        page["meta"] = msgspec.json.decode(meta)
+    return page | {"items": pages.page_items(connection, row.id), "cached": cached}
+
+
+class Answerer:
+    """Delivers first and forgets after, so a crash can only repeat an answer."""
+
+    def __init__(self, services: Services, deliver: Deliver) -> None:
+        self._database = services.database
+        self._deliver = deliver
+        self._lock = Lock(services.redis, keys.lock_key("answers"), services.settings.lease_ms)
+        self.duty = Duty("answers", self._answer, services.settings)
+
+    def stop(self) -> None:
+        self.duty.stop(wait_seconds=2)
+        self._lock.release()
+
+    def _answer(self) -> float:
+        if not self._lock.acquire():
+            return _LOOK_SECONDS
+        ready = self._database.read(lambda sql: callers.ready_callers(sql, _ANSWERS_PER_STEP))
+        if answers := self._answers(ready):
+            self._deliver(answers)
+            self._database.write(lambda sql: callers.forget_callers(sql, list(answers)))
+        return 0 if ready else _LOOK_SECONDS
+
+    def _answers(self, ready: Sequence[AnyRow]) -> dict[str, Page | BadInput]:
+        answers: dict[str, Page | BadInput] = {}
+        for job_id in {caller.job_id for caller in ready}:
+            waiting = [caller for caller in ready if caller.job_id == job_id]
+            try:
+                answers |= in_ledger(self._database, job_id, partial(_settle, waiting=waiting))
+            except JobGone as error:
+                answers |= {caller.task_id: BadInput(str(error)) for caller in waiting}
+        return answers
+
+
+def _settle(ledger: Ledger, waiting: Sequence[AnyRow]) -> dict[str, Page | BadInput]:
+    """Answers those whose redirects have ended, and moves the others down the chain."""
+    connection, answers = ledger.connection, dict[str, Page | BadInput]()
+    for caller in waiting:
+        row = pages.page_by_id(connection, caller.url_id)
+        if row is None:
+            answers[caller.task_id] = BadInput("The URL's row has been deleted.")
+            continue
+        if row.redirect_to:
+            row = _chain(connection, ledger.stored, Run(row.job_id, row.pass_number), row.url)[-1]
+        if row.queue is None:
+            answers[caller.task_id] = _page(
+                connection, ledger.stored, row, caller.meta, cached=False
+            )
+        else:
+            callers.add_caller(ledger, caller.task_id, row.id, caller.meta)
+    return answers

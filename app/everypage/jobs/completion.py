@@ -1,0 +1,71 @@
+"""Carries each pass to its end: seeding, cancelling, wider limits, and the finish test.
+
+A page and its links commit together, so a pass whose seeding is closed and whose ledger has no
+open row has nothing waiting, running or unwritten in any shard.
+"""
+
+from everypage.crawl.context import JobContext
+from everypage.crawl.services import Services
+from everypage.jobs.control import cancel_step
+from everypage.jobs.ledgers import in_ledger
+from everypage.jobs.rejudge import rejudge_some
+from everypage.jobs.seeding import seed_step
+from everypage.model.entry import Run
+from everypage.model.stored import StoredJob
+from everypage.store import jobs
+from everypage.store.ledger import Ledger
+from everypage.store.statements import utc_now
+
+
+class Completion:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        # Passes whose links are being judged again: by which rules, and how far it has come.
+        self._rejudging: dict[Run, tuple[JobContext, int]] = {}
+
+    def advance(self, stored: StoredJob) -> bool:
+        """Take one short step, and say whether SQL changed."""
+        database, job_id = self._services.database, stored.run.job_id
+        if stored.seeding:
+            seed_step(database, job_id)
+        elif stored.control == "cancelled" and stored.open_urls:
+            return bool(in_ledger(database, job_id, cancel_step))
+        elif stored.run in self._rejudging or _needs_rejudging(stored):
+            self._rejudge(stored)
+        elif _has_ended(stored):
+            in_ledger(database, job_id, _finish)
+        else:
+            return False
+        return True
+
+    def _rejudge(self, stored: StoredJob) -> None:
+        context, after = self._rejudging.pop(stored.run, (None, 0))
+        if not context or context.revision != stored.revision:
+            context, after = JobContext(self._services, stored), 0
+
+        def step(ledger: Ledger) -> int | None:
+            if (ledger.run, ledger.stored.revision) != (stored.run, context.revision):
+                return None
+            cursor = rejudge_some(ledger, context, after)
+            # With a URL open, a page judged by older rules may still be on its way.
+            if cursor is None and not ledger.stored.open_urls:
+                jobs.update_pass(ledger.connection, ledger.run, judged_revision=context.revision)
+            return cursor
+
+        if (cursor := in_ledger(self._services.database, stored.run.job_id, step)) is not None:
+            self._rejudging[stored.run] = context, cursor
+
+
+def _needs_rejudging(stored: StoredJob) -> bool:
+    behind = stored.judged_revision < stored.revision
+    return behind and not stored.open_urls and stored.control != "cancelled"
+
+
+def _has_ended(stored: StoredJob) -> bool:
+    lasts = stored.standing and stored.control != "cancelled"
+    return not (lasts or stored.seeding or stored.open_urls or _needs_rejudging(stored))
+
+
+def _finish(ledger: Ledger) -> None:
+    if _has_ended(ledger.stored) and not ledger.stored.finished_at:
+        jobs.update_pass(ledger.connection, ledger.run, finished_at=utc_now())

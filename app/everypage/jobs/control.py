@@ -1,0 +1,68 @@
+"""Operating a job. SQL changes first, so each works whether or not Redis is up."""
+
+from functools import partial
+
+from everypage.crawl.services import Services
+from everypage.jobs.ledgers import in_ledger
+from everypage.jobs.notify import notify
+from everypage.model.errors import BadInput
+from everypage.model.reason import Reason
+from everypage.model.stored import Control
+from everypage.store import jobs
+from everypage.store.ledger import Ledger
+from everypage.store.reopening import Selection, cancel_some, reopen_some
+
+
+def pause(services: Services, job_id: int) -> None:
+    """Requests in flight still finish."""
+    _set_control(services, job_id, "paused")
+
+
+def resume(services: Services, job_id: int) -> None:
+    """Also takes back a cancellation."""
+    if _set_control(services, job_id, "running") == "cancelled":
+        reopen(services, job_id, Selection(reasons=(Reason.CANCELLED,)))
+
+
+def cancel(services: Services, job_id: int) -> int:
+    """Skip every open URL, and return how many. If this process dies, the writer goes on."""
+    _set_control(services, job_id, "cancelled")
+    total = 0
+    while cancelled := in_ledger(services.database, job_id, cancel_step):
+        total += cancelled
+    notify(services, job_id)
+    return total
+
+
+def cancel_step(ledger: Ledger) -> int:
+    return cancel_some(ledger) if ledger.stored.control == "cancelled" else 0
+
+
+def reopen(services: Services, job_id: int, selection: Selection) -> int:
+    """Have ended URLs fetched again, whatever the seen set says. Returns how many."""
+    total = 0
+    after: bytes | None = b""
+    while after is not None:
+        step = partial(reopen_some, selection=selection, after=after)
+        reopened, after = in_ledger(services.database, job_id, step)
+        total += reopened
+    notify(services, job_id)
+    return total
+
+
+def _set_control(services: Services, job_id: int, control: Control) -> Control:
+    """Returns what it was."""
+
+    def change(ledger: Ledger) -> Control:
+        stored = ledger.stored
+        if stored.control == "cancelled" and control == "paused":
+            raise BadInput(f"The job {stored.name} is cancelled. `everypage resume` restarts it.")
+        if stored.control != control:
+            jobs.revise_job(ledger.connection, stored, control=control)
+        if stored.control == "cancelled" and control == "running":
+            jobs.update_pass(ledger.connection, stored.run, finished_at=None)
+        return stored.control
+
+    before = in_ledger(services.database, job_id, change)
+    notify(services, job_id)
+    return before

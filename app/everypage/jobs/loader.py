@@ -1,0 +1,82 @@
+"""Moves a pass's rows from the ledger into one shard: seeds, a backlog, or all after a rebuild.
+
+It runs in the thread that writes the shard's outbox, so it never races with a commit of that shard.
+"""
+
+import logging
+from functools import partial
+
+from everypage.crawl.services import Services
+from everypage.frontier import runs
+from everypage.frontier.runs import RunState
+from everypage.frontier.shard import Shard
+from everypage.jobs.memory import watch_memory
+from everypage.model.stored import StoredJob
+from everypage.store import backlog
+from everypage.store.jobs import read_pass
+from everypage.store.ledger import entry_of
+
+_ROWS_PER_STEP = 5000
+# When Redis is short of memory, a run gets just enough to keep the workers busy.
+_WAITING_WHEN_CROWDED = 500
+
+log = logging.getLogger("everypage")
+
+
+class Loader:
+    def __init__(self, services: Services, shard: Shard, writer: str) -> None:
+        self._settings = services.settings
+        self._database = services.database
+        self._shard = shard
+        self._writer = writer
+
+    def restore(self, stored: StoredJob) -> None:
+        """Give the shard a run that it lacks. SQL must have all of the shard's events."""
+        runs.add_run(self._shard, self._writer, stored, self._settings)
+        while self._unload(stored, reopened=False):
+            pass
+        totals = self._database.read(lambda sql: read_pass(sql, stored.run))
+        if totals.success or totals.failed or totals.skipped:
+            self._remember_ended(stored)
+        runs.mark_ready(self._shard, self._writer, stored.run)
+
+    def load(self, stored: StoredJob, state: RunState, *, crowded: bool) -> bool:
+        """Queue the best of the rows that wait in SQL. Says whether more could follow at once."""
+        most = self._settings.max_waiting_urls
+        room = (min(most, _WAITING_WHEN_CROWDED) if crowded else most) - state.waiting
+        wanted, shard = max(0, min(room, _ROWS_PER_STEP)), self._shard
+        rows = self._database.read(
+            lambda sql: backlog.unloaded_rows(sql, stored.run, shard.number, wanted + 1)
+        )
+        more, rows = len(rows) > wanted, rows[:wanted]
+        if rows or more != state.backlog:
+            entries = [(entry_of(row).pack(stored.job), bool(row.reopened)) for row in rows]
+            runs.load(shard, self._writer, stored.run, entries, backlog=more)
+        if rows:
+            self._database.write(lambda sql: backlog.mark_loaded(sql, [row.id for row in rows]))
+        return more and room > wanted
+
+    def recover_strays(self, stored: StoredJob) -> bool:
+        """For a run that is idle here with every event written: no open row can be in Redis."""
+        if strays := self._unload(stored, reopened=True):
+            log.warning("Queueing %d URLs of %s that Redis had lost", strays, stored.name)
+        return bool(strays)
+
+    def _unload(self, stored: StoredJob, *, reopened: bool) -> int:
+        number = self._shard.number
+        ids = self._database.read(
+            lambda sql: backlog.loaded_ids(sql, stored.run, number, _ROWS_PER_STEP)
+        )
+        if ids:
+            self._database.write(lambda sql: backlog.mark_unloaded(sql, ids, reopened=reopened))
+        return len(ids)
+
+    def _remember_ended(self, stored: StoredJob) -> None:
+        shard, after = self._shard, b""
+        page_of_rows = partial(backlog.rows_after, run=stored.run, limit=_ROWS_PER_STEP)
+        while rows := self._database.read(partial(page_of_rows, after=after)):
+            ended = (row for row in rows if row.queue is None and row.shard == shard.number)
+            finals = [(row.fingerprint, row.status) for row in ended]
+            forget = stored.job.dedupe == "bloom" or watch_memory(shard)
+            runs.remember(shard, self._writer, stored.run, finals, forget=forget)
+            after = rows[-1].fingerprint

@@ -1,0 +1,25 @@
+"""Our own watermark below Redis's `maxmemory`, so that finishing a page always has room."""
+
+import logging
+
+from everypage.frontier.shard import Flag, Shard
+
+_CROWDED_SHARE = 0.6
+_ROOMY_SHARE = 0.5
+_OUTBOX_SHARE = 0.15
+
+log = logging.getLogger("everypage")
+
+
+def watch_memory(shard: Shard) -> bool:
+    """Bring the shard's flags up to date, and say whether it is crowded."""
+    memory, state = shard.memory(), shard.state()
+    crowded = memory.share > (_ROOMY_SHARE if state.crowded else _CROWDED_SHARE)
+    if crowded != state.crowded:
+        shard.set_flag(Flag.CROWDED, "1" if crowded else None)
+        if crowded:
+            log.warning("Redis is at %.0f%% of maxmemory: new URLs wait in SQL", 100 * memory.share)
+    outbox_limit = round(memory.limit_bytes * _OUTBOX_SHARE)
+    if outbox_limit != state.outbox_limit:
+        shard.set_flag(Flag.OUTBOX_LIMIT, str(outbox_limit) if outbox_limit else None)
+    return crowded

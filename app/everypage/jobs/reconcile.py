@@ -1,0 +1,69 @@
+"""Makes a shard agree with SQL, after a restart, a failover, a flush or an old snapshot."""
+
+import logging
+from contextlib import suppress
+from secrets import token_hex
+
+from everypage.crawl.services import TROUBLE, Services
+from everypage.crawl.writer import OutboxWriter
+from everypage.frontier import epochs
+from everypage.frontier.locks import Lock
+from everypage.frontier.shard import Shard
+from everypage.model.errors import EverypageError
+from everypage.store import shards
+from everypage.store.events import OutOfStep
+
+log = logging.getLogger("everypage")
+
+
+def take_over(services: Services, shard: Shard, lock: Lock) -> tuple[OutboxWriter, bool]:
+    """Returns a writer for the live shard, and whether it came out of an orderly stop."""
+    database = services.database
+    position = database.read(lambda sql: shards.read_position(sql, shard.number))
+    state = shard.state()
+    writer = OutboxWriter(services, shard, state.epoch, state.written)
+    same_epoch = state.epoch == position.epoch
+    in_step = same_epoch and state.written <= position.written <= state.sequence
+    if in_step and state.live:
+        return writer, False
+    lock.confirm()
+    if in_step and state.seal and state.seal == position.seal:
+        # Cleared first: a copy of this Redis must not pass for whole a second time.
+        database.write(lambda sql: shards.set_seal(sql, shard.number, None))
+        if epochs.unseal(shard, state.seal):
+            return writer, True
+
+    epochs.halt(shard)
+    if in_step:  # what Redis still holds saves those pages a second request
+        with suppress(OutOfStep):
+            list(writer.write_up_to(shard.state().sequence))
+    return rebuild(services, shard, lock), False
+
+
+def rebuild(services: Services, shard: Shard, lock: Lock) -> OutboxWriter:
+    """Start an empty epoch. The loader then restores each run from the ledger."""
+    lock.confirm()
+    epochs.halt(shard)
+    database, state = services.database, shard.state()
+    epoch = database.write(lambda sql: shards.next_epoch(sql, shard.number, state.epoch))
+    holds = database.write(lambda sql: shards.current_holds(sql, shard.number, state.now_ms))
+    epochs.wipe(shard, lock.token)
+    # Requests of the last epoch hold slots that Redis has forgotten, for at most one lease.
+    quiet_ms = services.settings.lease_ms if epoch > 1 else 0
+    epochs.open_epoch(shard, lock.token, epoch, quiet_ms, holds)
+    if epoch > 1:
+        log.warning("Rebuilding shard %d from SQL, as Redis may have lost writes", shard.number)
+    return OutboxWriter(services, shard, epoch, 0)
+
+
+def seal_shards(services: Services) -> None:
+    """Before an orderly stop of Redis. It only saves a rebuild, so it may fail."""
+    with suppress(EverypageError, *TROUBLE):
+        for shard in services.shards:
+            _seal(services, shard)
+
+
+def _seal(services: Services, shard: Shard) -> None:
+    mark = token_hex(8)
+    if epochs.seal(shard, mark):
+        services.database.write(lambda sql: shards.set_seal(sql, shard.number, mark))

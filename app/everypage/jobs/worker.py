@@ -1,0 +1,62 @@
+"""All that runs in a worker beside Celery: the feeder, leases, answers and a stand-in writer."""
+
+import time
+
+from everypage.crawl.context import parse_networks
+from everypage.crawl.feeder import Feeder, Publish
+from everypage.crawl.pulse import Pulse
+from everypage.crawl.services import TROUBLE, Services
+from everypage.crawl.signals import Signals
+from everypage.frontier import keys
+from everypage.jobs.callers import Answerer, Call, Deliver, Page, ask
+from everypage.jobs.writers import Writers
+
+# Below the supervisor's grace period, so that what is unfinished is put back, not left to stall.
+DRAIN_SECONDS = 10
+
+
+class Stopping(Exception):
+    """The worker is stopping, and the caller's message must go to another."""
+
+
+class Worker:
+    def __init__(
+        self, services: Services, name: str, threads: int, publish: Publish, deliver: Deliver
+    ) -> None:
+        parse_networks(services.settings.allow_private)
+        services.check_redis()
+        self.feeder = feeder = Feeder(services, name, threads, publish)
+        self._services = services
+        self._pulse = pulse = Pulse(services, name, "worker", threads)
+        pulse.busy, feeder.on_outcome = lambda: feeder.busy, pulse.count
+        self._writers = Writers(services, wanted=lambda: not pulse.writer_alive)
+        self._answerer = Answerer(services, deliver)
+        handlers = {
+            keys.WORK_CHANNEL: feeder.hear_of_work,
+            keys.ANSWERS_CHANNEL: lambda _: self._answerer.duty.wake(),
+        }
+        self._duties = [Signals(services, handlers).duty, *feeder.leases.duties]
+        pulse.beat()
+
+    def start(self) -> None:
+        self._writers.start()
+        for duty in (self._pulse.duty, *self._duties, self._answerer.duty, self.feeder.duty):
+            duty.start()
+
+    def stop(self) -> None:
+        self.feeder.drain(DRAIN_SECONDS)
+        self._writers.stop()
+        self._answerer.stop()
+        for duty in self._duties:
+            duty.stop()
+        self._pulse.leave()
+
+    def ask(self, call: Call) -> Page | None:
+        """Waits out an outage: until its row is committed, the message is all that a call has."""
+        with self.feeder.thread_in_use():
+            while not self.feeder.duty.stopping:
+                try:
+                    return ask(self._services, self.feeder, call)
+                except TROUBLE:
+                    time.sleep(0.5)
+        raise Stopping

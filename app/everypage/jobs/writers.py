@@ -1,0 +1,86 @@
+"""The writer's role. Any number may run: each shard is served by whichever holds its lock."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from everypage.crawl.duty import Duty
+from everypage.crawl.services import TROUBLE, Services, describe_trouble
+from everypage.frontier import outbox
+from everypage.frontier.connection import REDIS_TROUBLE
+from everypage.frontier.locks import Lock, LockLost
+from everypage.frontier.shard import Flag, Shard
+from everypage.jobs.reconcile import rebuild
+from everypage.jobs.tenure import ShardHalted, Tenure
+from everypage.store.database import SQL_ERRORS
+from everypage.store.events import OutOfStep
+
+_STANDBY_SECONDS = 0.5
+_STOP_SECONDS = 10
+
+
+class Writers:
+    """`wanted` lets a worker stand in only while no dedicated writer is alive."""
+
+    def __init__(self, services: Services, wanted: Callable[[], bool] = lambda: True) -> None:
+        self._writers = [_ShardWriter(services, shard, wanted) for shard in services.shards]
+
+    def start(self) -> None:
+        for writer in self._writers:
+            writer.duty.start()
+
+    def stop(self) -> None:
+        for writer in self._writers:
+            writer.duty.stop()
+        for writer in self._writers:
+            writer.hand_over()
+
+
+class _ShardWriter:
+    def __init__(self, services: Services, shard: Shard, wanted: Callable[[], bool]) -> None:
+        self._services = services
+        self._shard = shard
+        self._wanted = wanted
+        self._lock = Lock(shard.client, shard.key("writer"), services.settings.lease_ms // 2)
+        self._tenure: Tenure | None = None
+        self.duty = Duty(f"writer {shard.number}", self._step, services.settings)
+
+    def hand_over(self) -> None:
+        """Write what is left, so that a stopped stack has everything in SQL."""
+        with suppress(ShardHalted, OutOfStep, LockLost, *TROUBLE):
+            if self._lock.held:
+                outbox.nudge(self._shard)  # ends the thread's wait
+            if self.duty.stop(_STOP_SECONDS) and self._lock.held and self._tenure:
+                self._tenure.write_all()
+        self._lock.release()
+
+    def _step(self) -> float:
+        if not self._wanted():
+            self._lock.release()
+            return 2 * _STANDBY_SECONDS
+        if not self._lock.held:
+            self._tenure = None
+            self._services.check_redis()
+            if not self._lock.acquire():
+                return _STANDBY_SECONDS
+        try:
+            return self._serve()
+        except LockLost:
+            self._lock.release()
+            return 0.05
+        except SQL_ERRORS as error:
+            with suppress(*REDIS_TROUBLE):
+                why = describe_trouble(self._services.settings, error)
+                self._shard.set_flag(Flag.SQL_TROUBLE, why)
+            raise
+
+    def _serve(self) -> float:
+        try:
+            self._tenure = self._tenure or Tenure(self._services, self._shard, self._lock)
+            return self._tenure.serve()
+        except ShardHalted:
+            self._tenure = None
+            self._services.check_redis()
+        except OutOfStep:
+            rebuild(self._services, self._shard, self._lock)
+            self._tenure = None
+        return 0

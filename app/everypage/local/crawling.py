@@ -1,0 +1,77 @@
+"""The roles of the embedded stack, and running a job on it to its end."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+
+from everypage.crawl.services import TROUBLE, Services, describe_trouble
+from everypage.jobs.reconcile import seal_shards
+from everypage.local.lifeline import watch_parent
+from everypage.local.stack import Role, Stack, embedded_redis
+from everypage.report.status import JobStatus, job_status
+
+DEFAULT_THREADS = 32
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Crew:
+    workers: int = 1
+    threads: int = DEFAULT_THREADS
+
+
+def worker_command(threads: int) -> list[str]:
+    # -P: the current directory may be a project with a `celery.py` or `redis.py` of its own.
+    return [sys.executable, "-P", "-m", "everypage_tasks", "worker", str(threads)]
+
+
+@contextmanager
+def running_stack(services: Services, crew: Crew) -> Iterator[Stack]:
+    settings = services.settings
+    if not settings.embedded:
+        services.check_redis()
+    env = {"EVERYPAGE_DIR": str(settings.dir), "EVERYPAGE_BATCH": str(settings.batch)}
+    roles = [Role("writer", [sys.executable, "-P", "-m", "everypage", "writer"], env)]
+    for number in range(1, crew.workers + 1):
+        roles.append(Role(f"worker-{number}", worker_command(crew.threads), env))
+    with Stack(settings, roles, before_redis_stops=partial(seal_shards, services)) as stack:
+        services.check_redis()
+        yield stack
+
+
+@contextmanager
+def as_a_role(services: Services) -> Iterator[None]:
+    """A role that no supervisor started keeps the embedded Redis running by itself."""
+    with nullcontext() if watch_parent() else with_redis(services):
+        yield
+
+
+@contextmanager
+def with_redis(services: Services) -> Iterator[None]:
+    """For a command that needs Redis but no workers."""
+    with embedded_redis(services.settings, before_redis_stops=partial(seal_shards, services)):
+        yield
+
+
+def follow_to_end(
+    services: Services,
+    stack: Stack,
+    job_id: int,
+    on_status: Callable[[JobStatus], None] = lambda _: None,
+    on_trouble: Callable[[str], None] = lambda _: None,
+) -> JobStatus:
+    """Waits through outages: the crawl goes on when the service is back."""
+    while True:
+        stack.check()
+        try:
+            status = job_status(services, job_id)
+            if status.stored.finished_at:
+                return status
+            on_status(status)
+        except TROUBLE as error:
+            on_trouble(describe_trouble(services.settings, error))
+        time.sleep(_POLL_SECONDS)

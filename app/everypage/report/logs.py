@@ -1,0 +1,51 @@
+"""Log lines on standard error: readable by default, or one JSON object each."""
+
+import json
+import logging
+import sys
+import time
+
+from everypage.model.settings import Settings, mask_passwords
+from everypage.report.terminal import printable
+
+# At their INFO level they would add several lines to each attempt's one.
+_CHATTY = ("celery", "kombu", "apscheduler")
+
+
+def configure_logging(settings: Settings, *, at_least: int = logging.DEBUG) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
+    level = max(logging.getLevelNamesMapping()[settings.log_level.upper()], at_least)
+    logging.basicConfig(level=level, handlers=[handler], force=True)
+    for name in _CHATTY:
+        logging.getLogger(name).setLevel(level if level == logging.DEBUG else logging.WARNING)
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        event = getattr(record, "event", {})
+        facts = "".join(f" {name}={value}" for name, value in event.items() if value is not None)
+        line = printable(f"{_time(record)} {record.levelname} {record.getMessage()}{facts}")
+        if record.exc_info:
+            lines = self.formatException(record.exc_info).splitlines()
+            line = "\n".join([line, *map(printable, lines)])
+        return _masked(line)
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {"time": _time(record), "level": record.levelname.lower()}
+        entry["message"] = _masked(record.getMessage())
+        if record.exc_info:
+            entry["exception"] = _masked(self.formatException(record.exc_info))
+        return json.dumps(entry | getattr(record, "event", {}))
+
+
+def _time(record: logging.LogRecord) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created)) + (
+        f".{int(record.msecs):03d}Z"
+    )
+
+
+def _masked(text: str) -> str:
+    return mask_passwords(text) if "@" in text or "password=" in text else text

@@ -1,0 +1,42 @@
+"""`python -m everypage_tasks worker THREADS`: the process behind `everypage worker`.
+
+It is a plain Celery worker with our log format, and without the start-up steps and events that
+cost time and that nobody reads. Flower switches events on when it runs.
+"""
+
+import os
+import socket
+import sys
+
+from celery import signals
+
+from everypage.model.errors import BadInput
+from everypage.model.settings import load_settings
+from everypage.report.logs import configure_logging
+from everypage_tasks import app
+
+
+def main(threads: int) -> int:
+    try:
+        settings = load_settings()
+        app.conf.finalize()
+    except BadInput as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    configure_logging(settings)
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    worker = app.Worker(
+        hostname=f"everypage-{os.getpid()}@{socket.gethostname()}",
+        concurrency=threads,
+        task_events=False,
+        without_mingle=True,
+        without_gossip=True,
+        redirect_stdouts=False,
+        quiet=True,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[2])))

@@ -1,0 +1,49 @@
+"""The Celery app. It shares nothing with a host project's own: no names, variables or defaults."""
+
+from typing import Any
+
+from celery import Celery
+from celery.app.utils import Settings as CelerySettings
+from celery.loaders.app import AppLoader
+from kombu import Exchange, Queue
+
+from everypage.model.broker import celery_transport
+from everypage.model.settings import load_settings
+
+CALLS_QUEUE = "everypage.calls"
+
+
+class _Loader(AppLoader):  # type: ignore[misc]
+    def read_configuration(self, env: str = "") -> dict[str, Any]:
+        """Called on first use, so the environment is read then and not at import."""
+        return celery_transport(load_settings()) | {
+            "task_queues": [Queue(CALLS_QUEUE, Exchange(CALLS_QUEUE), CALLS_QUEUE)],
+            "task_default_queue": CALLS_QUEUE,
+            "control_exchange": "everypage",
+            "event_exchange": "everypage.events",
+            "event_queue_prefix": "everypage.events",
+            "task_acks_late": True,
+            "worker_pool": "threads",
+            "worker_concurrency": 32,
+            "worker_prefetch_multiplier": 2,
+            "worker_enable_prefetch_count_reduction": False,
+            "worker_cancel_long_running_tasks_on_connection_loss": False,
+            "worker_disable_rate_limits": True,
+            "worker_send_task_events": True,
+            "broker_connection_retry_on_startup": True,
+            "broker_connection_max_retries": None,
+            "broker_channel_error_retry": True,
+        }
+
+
+class _OwnSettings(CelerySettings):  # type: ignore[misc]
+    """Celery lets `CELERY_*` variables overrule these, and those are the host project's."""
+
+    broker_url = property(lambda self: self.get("broker_url"))
+    broker_read_url = broker_write_url = broker_url
+    result_backend = property(lambda self: self.get("result_backend"))
+
+
+app = Celery("everypage", loader=_Loader, set_as_current=False, fixups=[])
+object.__setattr__(app.conf, "__class__", _OwnSettings)
+app.steps["worker"].add("everypage_tasks.crawler_step:CrawlerStep")

@@ -1,0 +1,77 @@
+"""The boot step that turns a Celery worker into a crawler."""
+
+import sys
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+from celery import bootsteps, signals
+from celery.concurrency.thread import TaskPool
+
+from everypage.crawl.pulse import new_node_name
+from everypage.crawl.services import Services, trouble_explained
+from everypage.jobs.worker import Worker
+from everypage.local.crawling import as_a_role
+from everypage.model.errors import BadInput, EverypageError
+from everypage.model.settings import load_settings
+from everypage_tasks.celery_app import app
+from everypage_tasks.fetching import fetch
+from everypage_tasks.messages import ClaimSender, deliver, worker_queue
+from everypage_tasks.sweep import Sweep
+
+
+class CrawlerStep(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+
+    def __init__(self, parent: Any, **options: Any) -> None:
+        super().__init__(parent, **options)
+        self._name = new_node_name()
+        self._running = ExitStack()
+        self._resources = ExitStack()
+        try:
+            self._open(parent)
+        except EverypageError as error:
+            self._resources.close()
+            print(f"Error: {error}", file=sys.stderr)
+            raise SystemExit(2 if isinstance(error, BadInput) else 1) from None
+
+    def _open(self, parent: Any) -> None:
+        if not issubclass(parent.pool_cls, TaskPool):
+            raise BadInput("everypage's workers need Celery's threads pool: leave out --pool.")
+        settings, threads = load_settings(), parent.concurrency
+        with trouble_explained(settings):
+            services = self._resources.enter_context(Services(settings, threads=threads))
+            self._resources.enter_context(as_a_role(services))
+            self._sender = ClaimSender(self._name)
+            answer = partial(deliver, parent.hostname)
+            self._crawler = Worker(services, self._name, threads, self._sender.publish, answer)
+        self._sweep = Sweep(services)
+        app.amqp.queues.select_add(worker_queue(self._name))
+
+    def start(self, parent: Any) -> None:
+        type(app.tasks[fetch.name]).crawler = self._crawler
+        self._running.callback(self._remove_queue)
+        self._running.callback(self._crawler.stop)
+        self._running.callback(self._sweep.duty.stop)
+        self._crawler.start()
+        self._sweep.duty.start()
+        signals.worker_shutting_down.connect(partial(self._on_signal, parent), weak=False)
+        signals.worker_shutdown.connect(lambda **_: self._resources.close(), weak=False)
+
+    def close(self, parent: Any) -> None:
+        """Celery calls this first of all, while the pool still runs."""
+        self._running.close()
+
+    def _on_signal(self, parent: Any, **_: Any) -> None:
+        self._crawler.feeder.duty.stopping = True
+        if parent.hub:
+            parent.hub.call_soon(lambda: None)  # or the loop would notice a second later
+
+    def _remove_queue(self) -> None:
+        self._sender.close()
+        with suppress(Exception), app.connection_for_write() as connection:
+            channel = connection.ensure_connection(max_retries=0).default_channel
+            if connection.transport.driver_type == "redis":
+                queue = worker_queue(self._name).bind(channel)
+                queue.declare()
+                queue.delete()

@@ -1,0 +1,121 @@
+"""The `fetch` task: a caller's request for a URL, or a feeder's claim on one."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from celery import Task
+from celery.exceptions import Ignore, Reject, Retry
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from everypage.model.errors import BadInput, EverypageError, Unavailable
+from everypage.model.job import MAX_PRIORITY
+from everypage.model.reason import Status
+from everypage.model.settings import load_settings, mask_passwords
+from everypage.model.url import typed_url
+from everypage_tasks.celery_app import app
+from everypage_tasks.errors import FetchFailed, Waiting
+
+if TYPE_CHECKING:
+    from everypage.crawl.turn import Outcome
+    from everypage.jobs.worker import Worker
+
+MAX_META_BYTES = 64 * 1024
+_PARAMETERS = ("url", "job", "priority", "meta", "max_age")
+
+
+class _Fetch(Task):  # type: ignore[misc]
+    crawler: "Worker | None" = None  # set in a worker, by its boot step
+
+    def apply_async(self, args: Any = None, kwargs: Any = None, **options: Any) -> Any:
+        """A mistake or a missing Redis raises here and now, not in a result that nobody reads."""
+        given = dict(zip(_PARAMETERS, args or (), strict=False)) | (kwargs or {})
+        url = _checked(**given)
+        del given["url"]
+        try:
+            self.backend.client.ping()  # Celery would try it for 20 s, and name no fix
+            return super().apply_async((url,), given, **options)
+        except (RedisError, OperationalError, OSError) as error:
+            raise Unavailable(_no_broker(error)) from None
+
+
+@app.task(base=_Fetch, bind=True, name="everypage.fetch", shared=False, throws=(EverypageError,))  # type: ignore[untyped-decorator]
+def fetch(
+    self: _Fetch,
+    url: str,
+    job: str | None = None,
+    priority: int | None = None,
+    meta: Mapping[str, Any] | None = None,
+    max_age: float | None = None,
+    claims: Sequence[str] | None = None,
+) -> Any:
+    """Fetch `url` politely and once. The result is its page as in `export`, with its items."""
+    if self.crawler is None:
+        raise BadInput("fetch runs in a worker: call fetch.delay(url), and .get() its result.")
+    if claims is not None:
+        return _report(self.crawler.feeder.run(claims))
+
+    from everypage.jobs.callers import Call
+    from everypage.jobs.worker import Stopping
+
+    url = _checked(url, job, priority, meta, max_age)
+    try:
+        page = self.crawler.ask(Call(self.request.id, url, job, priority, meta, max_age))
+    except Stopping:
+        raise Reject(requeue=True) from None
+    if page is None:
+        raise Ignore  # its result is stored when the URL ends, by whichever worker lives then
+    if page["status"] == Status.FAILED:
+        raise FetchFailed(page)
+    return page
+
+
+def _report(outcomes: Sequence["Outcome"]) -> Any:
+    """Gives the task its URL's state. The frontier, not Celery, schedules a retry."""
+    reports = [
+        {"url": each.url, "status": each.status.value, "reason": each.reason, "detail": each.detail}
+        for each in outcomes
+    ]
+    if not reports:
+        raise Ignore
+    if len(reports) > 1:
+        return reports
+    if outcomes[0].status == Status.FAILED:
+        raise FetchFailed(reports[0])
+    if outcomes[0].status == Status.WAITING:
+        detail = f" ({outcomes[0].detail})" if outcomes[0].detail else ""
+        raise Retry(exc=Waiting(outcomes[0].reason + detail))
+    return reports[0]
+
+
+def _checked(
+    url: Any, job: Any = None, priority: Any = None, meta: Any = None, max_age: Any = None
+) -> str:
+    """Returns the URL without its password. The job decides which parameters to drop."""
+    if not isinstance(url, str):
+        raise BadInput(f"url must be text, not {type(url).__name__}")
+    if not isinstance(job, str | None):
+        raise BadInput("job must be a job's name")
+    if priority is not None and not (isinstance(priority, int) and abs(priority) <= MAX_PRIORITY):
+        raise BadInput(f"priority must be a whole number from -{MAX_PRIORITY} to {MAX_PRIORITY}")
+    if max_age is not None and not (isinstance(max_age, int | float) and 0 <= max_age < 1e12):
+        raise BadInput("max_age must be a number of seconds, 0 or more")
+    try:
+        size = len(json.dumps(meta, allow_nan=False, ensure_ascii=False).encode())
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"meta must be plain JSON: {error}") from None
+    if not isinstance(meta, dict | None) or size > MAX_META_BYTES:
+        raise BadInput(f"meta must be a dict of at most {MAX_META_BYTES // 1024} KiB")
+    return typed_url(url, ())
+
+
+def _no_broker(error: Exception) -> str:
+    settings, cause = load_settings(), mask_passwords(str(error)).rstrip(".")
+    if settings.embedded and not settings.broker_url:
+        return (
+            f"No Redis is running in {settings.dir}. Start `everypage up` there, or set "
+            "EVERYPAGE_DIR or EVERYPAGE_REDIS_URL to where it runs."
+        )
+    variable = "EVERYPAGE_BROKER_URL" if settings.broker_url else "EVERYPAGE_REDIS_URL"
+    return f"The broker does not answer ({cause}). Start it, or correct {variable}."

@@ -1,0 +1,91 @@
+"""What a worker sends through Celery: its own claims, and the answers that callers wait for."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from kombu import Exchange, Producer, Queue
+
+from everypage.frontier.claims import Claim
+from everypage.jobs.callers import Page
+from everypage.model.errors import BadInput
+from everypage.model.reason import Status
+from everypage_tasks.celery_app import app
+from everypage_tasks.errors import FetchFailed
+from everypage_tasks.fetching import fetch
+
+WORKERS_EXCHANGE = Exchange("everypage.workers")
+_QUEUE_PREFIX = "everypage.worker."
+_UNUSED_QUEUE_MS = 120_000
+
+
+def worker_queue(worker: str) -> Queue:
+    """RabbitMQ removes it when its worker is gone. On Redis, `sweep.py` does."""
+    arguments = {"x-expires": _UNUSED_QUEUE_MS}
+    return Queue(_QUEUE_PREFIX + worker, WORKERS_EXCHANGE, worker, queue_arguments=arguments)
+
+
+class ClaimSender:
+    """For the feeder's thread alone, on a connection of its own."""
+
+    def __init__(self, worker: str) -> None:
+        self._queue = worker_queue(worker)
+        self._producer: Producer | None = None
+
+    def publish(self, claims: Sequence[Claim]) -> None:
+        first = claims[0]
+        # One id for all of a URL's attempts, so that Flower shows how it ended.
+        task_id = f"{first.run.job_id}-{first.run.pass_number}-{first.packed_entry[:16].hex()}"
+        message = app.amqp.as_task_v2(
+            task_id,
+            fetch.name,
+            args=(first.entry.url,),
+            kwargs={"claims": [claim.token for claim in claims]},
+            argsrepr=repr(tuple(claim.entry.url for claim in claims)),
+            kwargsrepr="{}",
+            root_id=task_id,
+            ignore_result=True,
+        )
+        try:
+            self._connected().publish(
+                message.body,
+                routing_key=self._queue.name,
+                headers=message.headers,
+                serializer="json",
+                delivery_mode=1,  # the lease, not the broker, is what survives a crash
+                correlation_id=task_id,
+            )
+        except Exception:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with suppress(Exception):
+                producer.connection.collect()
+
+    def _connected(self) -> Producer:
+        if self._producer is None:
+            connection = app.connection_for_write(heartbeat=0)
+            connection.ensure_connection(max_retries=0)
+            self._producer = Producer(connection.default_channel)
+            self._queue.bind(connection.default_channel).declare()
+        return self._producer
+
+
+def deliver(hostname: str, answers: Mapping[str, Page | BadInput]) -> None:
+    """Store the results of tasks that have long returned, and tell Flower how they ended."""
+    events: list[tuple[str, dict[str, Any]]] = []
+    for task_id, answer in answers.items():
+        if isinstance(answer, dict) and answer["status"] != Status.FAILED:
+            app.backend.mark_as_done(task_id, answer)
+            brief = {name: answer[name] for name in ("url", "status", "reason")}
+            events.append(("task-succeeded", {"uuid": task_id, "result": repr(brief)}))
+        else:
+            error = FetchFailed(answer) if isinstance(answer, dict) else answer
+            app.backend.mark_as_failure(task_id, error, call_errbacks=False)
+            events.append(("task-failed", {"uuid": task_id, "exception": repr(error)}))
+    with suppress(Exception), app.events.default_dispatcher(hostname) as dispatcher:
+        for kind, fields in events:
+            dispatcher.send(kind, **fields)
