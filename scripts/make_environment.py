@@ -27,6 +27,9 @@ def main(directory: Path, stamp: str, requirement: str) -> None:
         pip = [str(python), "-m", "pip", "--disable-pip-version-check", "--quiet"]
         if subprocess.run([*pip, "install", "--editable", requirement]).returncode:
             sys.exit("pip could not install everypage. Fix the error above and run this again.")
+        # pip compiles only what it copies, and each process would otherwise do this at its start.
+        sources = [str(directory.parent.parent / name) for name in ("app", "tasks")]
+        subprocess.run([str(python), "-m", "compileall", "-q", *sources])
         installed.write_text(stamp)
 
 

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from everypage.local.site import Site
+from tests.support.project import Project
 from tests.support.redis_servers import redis_binary
 from tests.support.servers import MySqlServer, RedisServer
 
@@ -46,3 +48,15 @@ def database_url(request):
     if request.param == "sqlite":
         return None
     return request.getfixturevalue("mysql_server").new_database()
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project(tmp_path) as project:
+        yield project
+
+
+@pytest.fixture
+def site():
+    with Site() as site:
+        yield site

@@ -32,7 +32,7 @@ def crawl(start, page_at, limit):
         links = [canonical(reference, url) for reference in references]
         if family:
             key = family.pattern, mark(family, url, f"Home Shop {text} © 2026 Acme", links)
-            repeats[family.pattern] += key in marks
+            repeats[family.pattern] = max(0, repeats[family.pattern] + (1 if key in marks else -1))
             marks.add(key)
         waiting.extend(link for link in dict.fromkeys(links) if link not in seen)
         seen.update(links)
@@ -157,3 +157,14 @@ def test_any_suspect_page_can_be_marked(target, text):
     if family := suspect(url, JOB):
         assert len(family.pattern) < 400
         assert len(mark(family, url, "".join(text), [url])) == 8
+
+
+@pytest.mark.parametrize("spelling", ["/page/{}", "/list?page={}"])
+@pytest.mark.parametrize("fanout", [2, 10, 999])
+def test_a_finite_tree_of_numbered_pages_is_no_trap_however_little_they_say(spelling, fanout):
+    def page_at(target):
+        number = int(target.removeprefix(spelling.format("")))
+        children = range(number * fanout + 1, min((number + 1) * fanout + 1, 1000))
+        return f"Page {number}", [spelling.format(each) for each in (0, *children)]
+
+    assert crawl(spelling.format(0), page_at, 2000) == (1000, set())

@@ -13,12 +13,6 @@ def client():
 
 
 @pytest.fixture
-def site():
-    with Site() as site:
-        yield site
-
-
-@pytest.fixture
 def tls_site():
     with Site(tls=private_ca()[0]) as site:
         yield site

@@ -48,13 +48,28 @@ def mark(suspect: Suspect, url: str, visible_text: str, links: Sequence[str]) ->
     """Eight bytes that are equal for pages that say the same, in any order, apart from their URL.
 
     A page with neither text nor links, such as an image, cannot be compared and counts as new.
+    So does a numbered page that leads to no higher number, since it cannot prolong its family.
     """
-    if not visible_text and not links:
+    strides = _strides(url, links) if suspect.rule is Rule.PAGINATION else None
+    if strides == [] or not (visible_text or links):
         return blake2b(url.encode(), digest_size=8).digest()
-    content = sorted(_own_words(suspect.rule, url, visible_text))
+    content = [*sorted(_own_words(suspect.rule, url, visible_text)), str(strides)]
     if suspect.rule not in _GROWING:  # there, relative links differ on every page
         content += sorted(_destinations(suspect.rule, url, links))
     return blake2b("\n".join(content).encode(errors="replace"), digest_size=8).digest()
+
+
+def _strides(url: str, links: Sequence[str]) -> list[int]:
+    """How far ahead a numbered page links. An endless pager always takes the same steps."""
+    family, own_number = shape_of(url), _page_number(url)
+    numbers = {_page_number(link) for link in links if shape_of(link) == family}
+    return sorted(number - own_number for number in numbers if number > own_number)
+
+
+def _page_number(url: str) -> int:
+    address, _, query_text = url.partition("?")
+    digits = re.findall(r"\d+", " ".join(read_query(query_text).pages) or address)
+    return int(digits[-1][:30])
 
 
 def _own_words(rule: Rule, url: str, text: str) -> set[str]:
