@@ -140,8 +140,11 @@ def test_only_a_page_of_nothing_but_script_needs_javascript():
     assert not read("<p>Short").needs_javascript
 
 
-@settings(derandomize=True, deadline=None, max_examples=600)
-@given(st.lists(st.sampled_from([*"//..a-~?#:\\ \t%é;", "http://", "http:", "b.test"]), max_size=6))
+ORIGIN_PIECES = ["http://", "http:", "b.test", "http://B.test:80/"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=2000)
+@given(st.lists(st.sampled_from([*"//..aa-~?#:@\\ \t%é;", "../", *ORIGIN_PIECES]), max_size=6))
 def test_the_shortcuts_for_links_change_no_result(pieces):
     reference = "".join(pieces)
     try:

@@ -9,8 +9,11 @@ from lxml.html import HtmlElement
 
 from everypage.model.url import BadUrl, canonical, origin_of
 
-# A path from the root with nothing to escape, resolve or drop: most links of most sites.
-_PLAIN_PATH = re.compile(r"(?:/[\w~-][\w.~-]*+)*+/?", re.ASCII)
+# A path with nothing to escape or drop, after an origin, a slash or some steps up: most links of
+# most sites. The URL parser is slow for them, as each call into it lets another thread in.
+_PLAIN = re.compile(
+    r"(https?://[^/\\?#\s]++/|/|(?:\.\.?/)*+)((?:[\w~-][\w.~-]*+/?+)*+)(?:#.*)?", re.ASCII
+)
 _ABSOLUTE = re.compile(r"https?://[^/\\]")
 _STARTS_WITH_NAME = re.compile(r"[\w.~-]++(?:[/?#]|\Z)", re.ASCII)
 _STARTS_AT_ROOT = re.compile(r"/[\w~-]", re.ASCII)
@@ -33,13 +36,23 @@ class LinkResolver:
         return [link for link in dict.fromkeys(map(self.one, references)) if link]
 
     def one(self, reference: str) -> str | None:
-        if reference and _PLAIN_PATH.fullmatch(reference):
-            return self._origin + reference
+        if plain := _PLAIN.fullmatch(reference):
+            start, path = plain.groups()
+            if start == "/":
+                return f"{self._origin}/{path}"
+            if start or path:
+                folder = self._folder_at(start) if start else self._folder
+                return folder and folder + path
         if self._query_encoding and not reference.isascii():
             reference = _encode_query(reference, self._query_encoding)
         base = self._shortest_base(reference)
         cacheable = len(reference) + len(base or "") <= _MAX_CACHED_CHARS
         return (_cached_link if cacheable else _link)(reference, base, self._drop_params)
+
+    def _folder_at(self, start: str) -> str | None:
+        base = self._folder if start[0] == "." else None
+        cacheable = len(start) + len(base or "") <= _MAX_CACHED_CHARS
+        return (_cached_link if cacheable else _link)(start, base, self._drop_params)
 
     def _shortest_base(self, reference: str) -> str | None:
         """As much of the base as the result depends on, so that pages share cache entries."""
