@@ -15,6 +15,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from msgspec.structs import asdict
 from pydantic import ValidationError
 
 from everypage.frontier.connection import RedisClient
@@ -26,6 +27,7 @@ from everypage.model.proxy_pool import (
     HostRecord,
     NoProxy,
     PoolCounts,
+    PoolDefinition,
     PoolSettings,
     ProxyLease,
     ProxyOutcome,
@@ -43,7 +45,6 @@ _POOL_KEYS = (
     *("leases", "lease_ends", "visits", "visit_ends", "charges"),
 )
 _SCRIPTS = ("add", "remove", "configure", "tidy", "lease", "renew", "settle", "charge")
-_EXPORTED_FIELDS = ("url", "gateway", "concurrency", "expires_at_ms", "retired")
 _DEFAULT_SETTINGS = PoolSettings().model_dump_json()
 _BATCH = 500
 
@@ -170,22 +171,20 @@ class ProxyPool:
             _record(stored, hosts[stored["id"]], concurrency, now_ms) for stored in self._members()
         ]
 
-    def export(self) -> dict[str, Any]:
-        """Settings and members as plain JSON values, for `restore`. They include passwords."""
-        self._tidy()
-        return {
-            "settings": self._read("settings"),
-            "members": [
-                {field: stored.get(field) for field in _EXPORTED_FIELDS}
-                for stored in self._members()
-            ],
-        }
+    def digest(self) -> str:
+        """Of the definition last mirrored."""
+        return _text(self._client.hget(self._keys["markers"], "digest") or "")
 
-    def restore(self, exported: Mapping[str, Any]) -> int:
-        """Apply an export, and return how many members were missing. None is removed."""
-        self.configure(**exported["settings"])
-        members = [_member(parse_proxy(member["url"]), member) for member in exported["members"]]
-        return self._add(members, revive=False)
+    def mirror(self, definition: PoolDefinition, digest: str) -> None:
+        """Take exactly these settings and members. Those that stay keep their health.
+
+        The digest goes last, so a mirror that is cut short, or overtaken, is done again.
+        """
+        self.configure(**PoolSettings(**definition.settings).model_dump())
+        members = definition.members.values()
+        self._add([_member(parse_proxy(each.url), asdict(each)) for each in members], revive=False)
+        self.remove(self._read("proxies").keys() - definition.members.keys())
+        self._client.hset(self._keys["markers"], "digest", digest)
 
     def _add(self, members: Sequence[dict[str, Any]], *, revive: bool) -> int:
         return sum(

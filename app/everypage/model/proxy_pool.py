@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
+from msgspec import Struct
 from pydantic import Field
 
 from everypage.model.job import Options
@@ -22,6 +23,21 @@ class PoolSettings(Options):
     )  # a file, or a URL that may hold a key
     refill_below: Count = Field(default=1, ge=1)  # usable proxies
     refill_lifetime: Seconds | None = Field(default=None, gt=0)  # of the proxies that a refill adds
+
+
+class Member(Struct, omit_defaults=True):
+    url: str  # with its password
+    gateway: bool = False
+    concurrency: int | None = None
+    expires_at_ms: int | None = None
+    added_at_ms: int = 0  # by a person; a new value gives the proxy a fresh start
+
+
+class PoolDefinition(Struct):
+    """A pool as SQL keeps it."""
+
+    settings: dict[str, Any] = {}  # those of PoolSettings that were set
+    members: dict[str, Member] = {}  # by proxy id
 
 
 class ProxyOutcome(StrEnum):

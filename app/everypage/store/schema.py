@@ -114,6 +114,14 @@ passes = _table(
 # Further totals of a pass, such as `left_out:scope` and `reason:timeout`.
 counters = _table("counters", *_run_key(), _key("name", String(100)), _counter("value"))
 
+# URLs that ended in each second, for rates. A second in which none ended has no row.
+activity = _table(
+    "activity",
+    *_run_key(),
+    _key("unix_second", BigInteger),
+    *(_counter(name, Integer) for name in ("success", "failed", "skipped")),
+)
+
 # Seed lists in compressed parts, staged whole before a job points at one.
 seed_parts = _table(
     "seed_parts",
@@ -134,6 +142,7 @@ urls = _table(
     _needed("fingerprint", Hash16),
     _needed("url", Text),
     _needed("shard", SmallInteger),
+    _counter("gate_key", Integer),  # lets the loader go from host to host
     _needed("status", String(8)),
     Column("queue", SmallInteger),
     _counter("reopened", Boolean),  # the frontier must take it although it has seen it
@@ -162,7 +171,10 @@ urls = _table(
     # No doubles.
     Index("everypage_urls_key", "job_id", "pass_number", "fingerprint", unique=True),
     # The loader, and whether a pass has open rows.
-    Index("everypage_urls_queue", "job_id", "pass_number", "queue", "shard", "demotion", "depth"),
+    Index(
+        "everypage_urls_queue",
+        *("job_id", "pass_number", "queue", "shard", "gate_key", "demotion", "depth"),
+    ),
     # Exports in commit order, and following them.
     Index("everypage_urls_cursor", "job_id", "pass_number", "cursor_number"),
     # Failures among millions of successes.
@@ -252,6 +264,14 @@ holds = _table(
     _needed("host", Text),
     _needed("shard", SmallInteger),
     _needed("until_ms", BigInteger),
+)
+
+# Each pool's members and settings, passwords included.
+proxy_pools = _table(
+    "proxy_pools",
+    _key("name", String(100)),
+    _needed("digest", String(32)),
+    _needed("definition", LongText),
 )
 
 # Results of fetch.delay that are still owed.

@@ -125,7 +125,7 @@ local function grant(run, entry, hosts, robots, origin, give_up)
     robots.needed and 0 or number(robots.stamp), number(robots.failures), give_up or '',
     number(call('HGET', key_stalls(run), fingerprint)), host['cookies:' .. run] or '',
     number(host.streak), number(host.slow), now - number(host.slowed_at), number(host.latency),
-    number(host.usual_latency), host.concurrency,
+    number(host.usual_latency), host.concurrency, host.delay, host.latency and 1 or 0,
   })
 end
 

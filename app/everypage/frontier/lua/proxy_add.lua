@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
--- Absent -> ready. A member keeps its health and takes the new limits; with `revive`, a cooling or
--- retired one becomes ready.
+-- Absent -> ready. A member keeps its health and takes the new limits; with `revive` or a later
+-- `added_at_ms`, a cooling or retired one becomes ready.
 -- Request: pool, revive, members [{id, url, label, gateway, concurrency?, expires_at_ms?,
---          expires_in_ms?, retired?}]
+--          expires_in_ms?, retired?, added_at_ms?}]
 -- Reply:   how many were new. A second call adds none.
 -- include proxy_shared
 
@@ -18,9 +18,10 @@ for _, member in ipairs(request.members) do
       successes = 0, failures = 0, failures_in_a_row = 0, failure_share = 0,
       cooldowns_in_a_row = 0, cooldown_start_ms = 0, cooldown_end_ms = 0,
     }
-  elseif request.revive then
+  elseif request.revive or (member.added_at_ms or 0) > (proxy.added_at_ms or 0) then
     proxy.retired, proxy.cooldowns_in_a_row, proxy.cooldown_end_ms = false, 0, 0
   end
+  proxy.added_at_ms = member.added_at_ms
   proxy.gateway, proxy.concurrency = member.gateway, member.concurrency
   proxy.expires_at_ms = member.expires_in_ms and now + member.expires_in_ms or member.expires_at_ms
   if proxy.expires_at_ms then
