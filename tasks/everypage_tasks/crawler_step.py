@@ -14,6 +14,7 @@ from everypage.jobs.worker import Worker
 from everypage.local.crawling import as_a_role
 from everypage.model.errors import BadInput, EverypageError
 from everypage.model.settings import load_settings
+from everypage.report.logs import format_logs
 from everypage_tasks.celery_app import app
 from everypage_tasks.fetching import fetch
 from everypage_tasks.messages import ClaimSender, deliver, worker_queue
@@ -39,6 +40,7 @@ class CrawlerStep(bootsteps.StartStopStep):  # type: ignore[misc]
         if not issubclass(parent.pool_cls, TaskPool):
             raise BadInput("everypage's workers need Celery's threads pool: leave out --pool.")
         settings, threads = load_settings(), parent.concurrency
+        format_logs(settings)
         with trouble_explained(settings):
             services = self._resources.enter_context(Services(settings, threads=threads))
             self._resources.enter_context(as_a_role(services))

@@ -2,11 +2,11 @@
 
 import sys
 import time
-from collections import deque
 from typing import TYPE_CHECKING, Self
 
 from everypage.cli.output import say
 from everypage.crawl.services import Services
+from everypage.report.outlook import job_outlook, sample_cluster
 from everypage.report.status import JobStatus
 from everypage.report.summary import count_line
 from everypage.report.terminal import printable
@@ -15,7 +15,7 @@ from everypage.store.troubles import Trouble, latest_errors
 if TYPE_CHECKING:
     from rich.live import Live
 
-_RATE_WINDOW_SECONDS = 10
+_OUTLOOK_SECONDS = 1
 _LINE_SECONDS = 5
 _REDRAW_SECONDS = 0.35
 _ERRORS_SHOWN = 3
@@ -24,7 +24,8 @@ _ERRORS_SHOWN = 3
 class Progress:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._samples: deque[tuple[float, int]] = deque()
+        self._pace = self._limit = self._limit_said = ""
+        self._sample_at = 0.0
         self._live: Live | None = None
         self._show_at = time.monotonic() + (0 if sys.stderr.isatty() else _LINE_SECONDS)
         self._errors_said: list[Trouble] = []
@@ -45,16 +46,18 @@ class Progress:
 
     def on_status(self, status: JobStatus) -> None:
         now = time.monotonic()
-        self._samples.append((now, status.ended))
-        while self._samples[0][0] < now - _RATE_WINDOW_SECONDS:
-            self._samples.popleft()
         self._trouble_said = ""
         if now < self._show_at:
             return
         self._show_at = now + (_REDRAW_SECONDS if self._live else _LINE_SECONDS)
-        since, ended_then = self._samples[0]
-        rate = max(0, status.ended - ended_then) / max(now - since, 1)
-        lines = [f"{count_line(status)}; {rate:,.1f} pages/s"]
+        if now >= self._sample_at:
+            self._sample_at = now + _OUTLOOK_SECONDS
+            outlook = job_outlook(self._services, status.stored, sample_cluster(self._services))
+            self._pace, self._limit = outlook.pace(), outlook.limit.sentence
+        lines = [f"{count_line(status)}; {self._pace}"]
+        if self._live or self._limit != self._limit_said:
+            lines.append(f"  {self._limit}")
+        self._limit_said = self._limit
         run = status.stored.run
         errors = self._services.database.read(lambda sql: latest_errors(sql, run, _ERRORS_SHOWN))
         for error in errors:

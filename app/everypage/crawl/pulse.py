@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from secrets import token_hex
@@ -13,17 +14,21 @@ from everypage.crawl.services import Services
 from everypage.crawl.turn import Outcome
 from everypage.frontier import nodes
 from everypage.frontier.connection import REDIS_TROUBLE
-from everypage.frontier.nodes import NodeDetails
+from everypage.frontier.nodes import Effort, NodeDetails
 from everypage.model.reason import Status
 
 _BEAT_SECONDS = 2
 _WRITER_ALIVE_MS = 5000
+_BEATS_LATELY = 10
 
 
 def new_node_name() -> str:
     """Never repeats, although a restarted container has the same host name and process id."""
-    host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)[:100]
-    return f"{host}-{os.getpid()}-{token_hex(2)}"
+    return f"{this_host()}-{os.getpid()}-{token_hex(2)}"
+
+
+def this_host() -> str:
+    return re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)[:100]
 
 
 class Pulse:
@@ -34,6 +39,7 @@ class Pulse:
         self._services = services
         self._name = name
         self._started_at = time.monotonic()
+        self._past_totals: deque[tuple[int, ...]] = deque(maxlen=_BEATS_LATELY + 1)
         groups = services.settings.groups if threads else ""
         self._details = NodeDetails(role, os.getpid(), 0, threads, groups=groups)
 
@@ -47,9 +53,16 @@ class Pulse:
         details = self._details
         details.clock_ms, details.busy = round(time.time() * 1000), self.busy()
         details.uptime_ms = round((time.monotonic() - self._started_at) * 1000)
+        details.lately = self._lately()
         alive_ms = _WRITER_ALIVE_MS if details.role == "writer" else 0
         self.writer_alive = nodes.heartbeat(self._services.redis, self._name, details, alive_ms)
         return _BEAT_SECONDS
+
+    def _lately(self) -> Effort:
+        details, cpu_ms = self._details, round(time.process_time() * 1000)
+        counts = details.attempts, details.failures, details.latency_total_ms
+        self._past_totals.append(totals := (details.uptime_ms, cpu_ms, *counts))
+        return Effort(*(now - then for now, then in zip(totals, self._past_totals[0], strict=True)))
 
     def leave(self) -> None:
         self.duty.stop(wait_seconds=1)

@@ -14,6 +14,16 @@ from everypage.model.errors import Unavailable
 DEAD_AFTER_MS = 10_000
 
 
+class Effort(Struct):
+    """What a process did over some span of time."""
+
+    span_ms: int = 0
+    cpu_ms: int = 0
+    attempts: int = 0
+    failures: int = 0
+    latency_total_ms: int = 0
+
+
 class NodeDetails(Struct, omit_defaults=True):
     role: str
     pid: int
@@ -25,6 +35,7 @@ class NodeDetails(Struct, omit_defaults=True):
     failures: int = 0
     latency_total_ms: int = 0
     uptime_ms: int = 0
+    lately: Effort | None = None
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ class Settings(BaseSettings):
     max_outbox_bytes: int = Field(default=64 * 2**20, ge=2**16)
     max_waiting_urls: int = Field(default=10_000_000, ge=1)
     bloom_capacity: int = Field(default=1_000_000, ge=8)
+    dashboard_password: str | None = Field(default=None, repr=False)
+    dashboard_hosts: str = ""
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

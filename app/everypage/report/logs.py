@@ -14,17 +14,27 @@ _CHATTY = ("celery", "kombu", "apscheduler")
 
 def configure_logging(settings: Settings, *, at_least: int = logging.DEBUG) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Json() if settings.log_format == "json" else _Text())
+    handler.setFormatter(_formatter(settings))
     level = max(logging.getLevelNamesMapping()[settings.log_level.upper()], at_least)
     logging.basicConfig(level=level, handlers=[handler], force=True)
     for name in _CHATTY:
         logging.getLogger(name).setLevel(level if level == logging.DEBUG else logging.WARNING)
 
 
+def format_logs(settings: Settings) -> None:
+    """For a process whose levels and handlers another program has set up, as `celery` does."""
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(_formatter(settings))
+
+
+def _formatter(settings: Settings) -> logging.Formatter:
+    return _Json() if settings.log_format == "json" else _Text()
+
+
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         event = getattr(record, "event", {})
-        facts = "".join(f" {name}={value}" for name, value in event.items() if value is not None)
+        facts = "".join(_fact(name, value) for name, value in event.items() if value is not None)
         line = printable(f"{_time(record)} {record.levelname} {record.getMessage()}{facts}")
         if record.exc_info:
             lines = self.formatException(record.exc_info).splitlines()
@@ -38,7 +48,15 @@ class _Json(logging.Formatter):
         entry["message"] = _masked(record.getMessage())
         if record.exc_info:
             entry["exception"] = _masked(self.formatException(record.exc_info))
-        return json.dumps(entry | getattr(record, "event", {}))
+        for name, value in getattr(record, "event", {}).items():
+            entry[name] = _masked(value) if isinstance(value, str) else value
+        return json.dumps(entry)
+
+
+def _fact(name: str, value: object) -> str:
+    """Quoted if it has spaces, so that a server's words cannot pass for further facts."""
+    text = str(value)
+    return f" {name}={json.dumps(text, ensure_ascii=False) if ' ' in text else text}"
 
 
 def _time(record: logging.LogRecord) -> str:

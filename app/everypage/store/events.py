@@ -17,6 +17,7 @@ from everypage.model.links import overrule
 from everypage.model.reason import Reason, Verdict
 from everypage.model.url import host_of
 from everypage.store import callers, shards
+from everypage.store.activity import record_activity
 from everypage.store.jobs import lock_job
 from everypage.store.ledger import OPEN, Ledger, open_ledger
 from everypage.store.redirects import join_chain
@@ -68,6 +69,7 @@ def _apply(ledger: Ledger, events: Sequence[Event], applied: Applied) -> None:
     ledger.admit([entry for event in events for entry in event.queued], in_frontier=True)
     for max_pages, group in groupby(finished, key=lambda pair: pair[1].max_pages):
         _admit_through_ledger(ledger, list(group), max_pages)
+    record_activity(ledger, events, new_rows=ledger.totals[OPEN])
     _record_attempts(ledger, events)
     if finished:
         results = [result for _, result in finished]
