@@ -13,7 +13,9 @@ from everypage.jobs.job_file import JobRequest
 from everypage.jobs.submit import Submission, submit
 from everypage.local.crawling import Crew
 from everypage.model.errors import BadInput
+from everypage.model.extract import EXTRACTION_OPTIONS
 from everypage.model.settings import Settings
+from everypage.report.export import Kind, check_format
 from everypage.report.formats import writer_for
 from everypage.report.status import job_status
 from everypage.report.summary import opening
@@ -30,6 +32,7 @@ name_option = click.option(
 @click.command("crawl")
 @sources_argument
 @output_option
+@click.option("--items", is_flag=True, help="Write the extracted items, in place of the pages.")
 @name_option
 @job_flags
 @crew_options
@@ -40,18 +43,18 @@ def crawl_command(
     sources: tuple[str, ...],
     job_name: str | None,
     output: str | None,
+    items: bool,
     workers: int,
     threads: int,
     as_json: bool,
     **flags: Any,
 ) -> None:
     """Run a job until it ends. Ctrl-C stops it, and the same command resumes it."""
-    writer = writer_for(output) if output else None
+    writer = writer_for(output) if output or items else None
     request, named = read_request(settings, sources, job_name, flags)
-    if writer and writer.needs_markdown and not request.job.markdown:
-        raise BadInput(f"-o {output} is a directory, which needs --markdown. Or name a file.")
-    if writer and writer.needs_body and not request.job.body:
-        raise BadInput("A WARC file needs the bodies: leave out --no-body.")
+    kind: Kind = "items" if items else "pages"
+    if writer:
+        check_format(writer, request.job, kind)
     with open_services(settings) as services:
         stored = _submit(services, request, named).stored
         if stored.standing:
@@ -64,7 +67,7 @@ def crawl_command(
             status = job_status(services, stored.run.job_id)
         else:
             status = run_to_end(services, stored, Crew(workers, threads))
-        conclude(services, status, writer, as_json)
+        conclude(services, status, writer, as_json, kind)
 
 
 @click.command("submit")
@@ -100,4 +103,6 @@ def report_bad_line(number: int, problem: str) -> None:
 def _submit(services: Services, request: JobRequest, named: bool) -> Submission:
     submission = submit(services, request, named=named, on_bad_line=report_bad_line)
     say(*opening(submission))
+    if submission.changes.keys() & EXTRACTION_OPTIONS:
+        say("Pages that were already fetched keep their values until `everypage reextract`.")
     return submission

@@ -1,23 +1,114 @@
 """`export`."""
 
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
 import click
 
-from everypage.cli.output import say
+from everypage.cli.output import say, show
 from everypage.cli.running import output_option
 from everypage.cli.shared import with_job
 from everypage.crawl.services import Services
+from everypage.model.errors import BadInput
+from everypage.model.reason import Status
 from everypage.model.stored import StoredJob
-from everypage.report.export import exported_pages
-from everypage.report.formats import writer_for
+from everypage.report.export import (
+    Export,
+    Kind,
+    check_format,
+    exported,
+    parse_moment,
+    parse_statuses,
+)
+from everypage.report.formats import Writer, writer_for
 from everypage.report.terminal import counted
+from everypage.store.exports import Filter
+from everypage.store.views import sync_views
+
+_FILTERS = ("rule", "status", "since", "until", "pass", "after", "follow")
+_NOT_WITH = {
+    "views": ("items", "problems", "history", "output", "order_by", *_FILTERS),
+    "history": ("items", "problems", *_FILTERS),
+    "problems": ("items", "status"),
+    "items": ("status",),
+    "rule": ("status",),
+    "follow": ("order_by",),
+}
 
 
 @click.command("export")
 @output_option
+@click.option("--items", is_flag=True, help="The extracted items, in place of the pages.")
+@click.option("--rule", metavar="NAME", help="Only this rule's items or problems.")
+@click.option("--problems", is_flag=True, help="The values that could not be read.")
+@click.option("--history", is_flag=True, help="The fields' values over the passes.")
+@click.option(
+    "--status",
+    metavar="STATUS",
+    multiple=True,
+    help="success, failed, skipped, waiting or all.  [default: the first three]",
+)
+@click.option("--since", metavar="TIME", help="Fetched at or after a UTC time, or an age like 2h.")
+@click.option("--until", metavar="TIME", help="Fetched before it.")
+@click.option("--pass", type=click.IntRange(1), metavar="N", help="An earlier pass.")
+@click.option("--order-by", metavar="FIELD", help="Sort by a field, such as a date, or by `url`.")
+@click.option("--after", type=click.IntRange(0), metavar="CURSOR", help="Only later records.")
+@click.option("--follow", is_flag=True, help="Keep writing records as they are committed.")
+@click.option("--views", is_flag=True, help="Make the job's SQL views again, and name them.")
 @with_job
-def export_command(services: Services, stored: StoredJob, output: str | None) -> None:
+def export_command(services: Services, stored: StoredJob, **options: Any) -> None:
     """Write a job's pages, as JSON Lines on standard output unless -o names a file."""
-    writer = writer_for(output)
-    written = writer.write(exported_pages(services.database, stored))
+    _refuse_conflicts(options)
+    if options["views"]:
+        return show(*services.database.write(lambda sql: sync_views(sql, stored)))
+    writer = writer_for(options["output"], flush_each=options["follow"])
+    if options["follow"] and writer.path:
+        raise BadInput("--follow writes to standard output: use `>> FILE` in place of -o.")
+    try:
+        written = writer.write(_records(services, stored, writer, options))
+    except BrokenPipeError:  # `| head` has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return None
     if writer.path:
         say(f"Wrote {counted(written, 'record')} to {writer.path}.")
+    if stored.open_urls and not (options["follow"] or options["status"] or options["pass"]):
+        say(f"The job is not finished: {counted(stored.open_urls, 'URL')} to go.")
+    return None
+
+
+def _refuse_conflicts(options: dict[str, Any]) -> None:
+    given = {name for name, value in options.items() if value or type(value) is int}
+    for name in given & _NOT_WITH.keys():
+        for other in given.intersection(_NOT_WITH[name]):
+            raise BadInput(f"--{name} does not go with --{other.replace('_', '-')}.")
+
+
+def _records(
+    services: Services, stored: StoredJob, writer: Writer, options: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    if options["history"]:
+        from everypage.report.history import exported_history
+        from everypage.report.ordering import ordered_by
+
+        check_format(writer, stored.job, "history")
+        history = exported_history(services.database, stored)
+        return ordered_by(options["order_by"], history) if options["order_by"] else history
+
+    kind: Kind = "items" if options["items"] or options["rule"] else "pages"
+    kind = "problems" if options["problems"] else kind
+    check_format(writer, stored.job, kind)
+    wanted = Filter(
+        parse_statuses(" ".join(options["status"])),
+        parse_moment(options["since"], "--since"),
+        parse_moment(options["until"], "--until"),
+        options["rule"],
+    )
+    after, follow = options["after"], options["follow"]
+    if Status.WAITING in wanted.statuses and (follow or after is not None):
+        raise BadInput("Waiting URLs have no cursor, so --after and --follow cannot give them.")
+    export = Export(
+        kind, wanted, options["pass"], after, follow, options["order_by"], writer.needs_body
+    )
+    return exported(services.database, stored, export)

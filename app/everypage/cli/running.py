@@ -10,11 +10,12 @@ from everypage.cli.shared import Command
 from everypage.crawl.services import Services
 from everypage.local.crawling import DEFAULT_THREADS, Crew, follow_to_end, running_stack
 from everypage.model.stored import StoredJob
-from everypage.report.export import exported_pages
+from everypage.report.export import Export, Kind, exported
 from everypage.report.formats import Writer
 from everypage.report.status import JobStatus, job_status
 from everypage.report.summary import count_line, findings, pages_got
 from everypage.report.terminal import counted, spoken_duration
+from everypage.store.exports import has_items
 from everypage.store.jobs import unfinished_jobs
 
 threads_option = click.option(
@@ -67,7 +68,13 @@ def run_to_end(services: Services, stored: StoredJob, crew: Crew) -> JobStatus:
     return status
 
 
-def conclude(services: Services, status: JobStatus, writer: Writer | None, as_json: bool) -> None:
+def conclude(
+    services: Services,
+    status: JobStatus,
+    writer: Writer | None,
+    as_json: bool,
+    kind: Kind = "pages",
+) -> None:
     """Print the summary, export, and exit with the status that the result deserves."""
     stored = status.stored
     to_standard_output = writer is not None and writer.path is None
@@ -75,10 +82,15 @@ def conclude(services: Services, status: JobStatus, writer: Writer | None, as_js
     tell(f"Job {stored.name} is {stored.state}: {count_line(status)}.")
     tell(*findings(services, status))
     if writer:
-        written = writer.write(exported_pages(services.database, stored))
+        written = writer.write(
+            exported(services.database, stored, Export(kind, bodies=writer.needs_body))
+        )
         say(f"Wrote {counted(written, 'record')} to {writer.path or 'standard output'}.")
     elif pages_got(status):
         say("To get the pages: everypage export -o pages.jsonl")
+    may_list = kind == "pages" and (stored.job.extract or stored.job.hook)
+    if may_list and services.database.read(lambda sql: has_items(sql, stored.run)):
+        say("To get the extracted items: everypage export --items -o items.csv")
     if as_json and not to_standard_output:
         show_json(status.as_json())
     if not pages_got(status):

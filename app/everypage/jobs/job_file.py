@@ -17,6 +17,7 @@ from everypage.model.job import Job
 from everypage.model.option_errors import explain
 from everypage.model.option_types import MAX_NAME_CHARACTERS
 from everypage.model.url import host_of, typed_url
+from everypage.parse.extract.hook_modules import holds_hook
 
 # Keys that say what to load with the job. They are not stored in it.
 INPUT_KEYS = ("seeds", "seed_file", "url_column", "proxies")
@@ -48,6 +49,10 @@ def read_job_file(path: Path) -> dict[str, Any]:
     for key in ("seeds", "seed_file", "proxies", "ca_bundle"):
         if _names_a_file(key, options.get(key)):
             options[key] = path.absolute().parent / os.path.expanduser(options[key])
+    if isinstance(options.get("hook_dir"), str):
+        options["hook_dir"] = str(path.resolve().parent / os.path.expanduser(options["hook_dir"]))
+    elif isinstance(hook := options.get("hook"), str) and holds_hook(path.resolve().parent, hook):
+        options.setdefault("hook_dir", str(path.resolve().parent))
     options.setdefault("name", name_from(path.stem))
     return options
 
@@ -69,6 +74,9 @@ def build_job(options: Mapping[str, Any]) -> JobRequest:
         job = Job.model_validate(values)
     except ValidationError as error:
         raise BadInput(explain(error, Job, INPUT_KEYS)) from None
+    is_placed = job.hook and job.hook_dir and holds_hook(job.hook_dir, job.hook)
+    if job.hook and not is_placed and holds_hook(Path.cwd(), job.hook):
+        job = job.model_copy(update={"hook_dir": os.getcwd()})
     if proxies and not job.proxy_pool:
         job = job.model_copy(update={"proxy_pool": job.name})
     return JobRequest(

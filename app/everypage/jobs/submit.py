@@ -25,6 +25,7 @@ from everypage.parse.extract import Extractor
 from everypage.store import jobs, seed_lists
 from everypage.store.reopening import Selection
 from everypage.store.roots import redo_roots
+from everypage.store.views import sync_views
 
 OnBadLine = Callable[[int, str], None]
 
@@ -57,6 +58,7 @@ def submit(
     database = services.database
     submission = database.write(lambda sql: _store(sql, request.job, parts, seeds, named))
     job_id = submission.stored.run.job_id
+    database.write(lambda sql: sync_views(sql, replace(submission.stored, job=request.job)))
     if submission.before and submission.before.control != "running":
         control.resume(services, job_id)
     seed_all(database, job_id)

@@ -123,6 +123,7 @@ class Job(Options):
     article: bool = False
     markdown: bool = False
     hook: str | None = None
+    hook_dir: str | None = None  # where its module is, for workers that share that file system
     timezone: TimeZone | None = None
 
     # Keeping it fresh

@@ -15,6 +15,7 @@ from everypage.model.settings import Settings, mask_passwords
 from everypage.store import schema
 from everypage.store.engines import open_engine, open_sqlite
 from everypage.store.statements import AnyRow
+from everypage.store.views import make_shared_views
 
 T = TypeVar("T")
 
@@ -102,6 +103,7 @@ def describe_sql_error(error: BaseException) -> str:
 
 def _install(connection: Connection, shards: int) -> None:
     schema.metadata.create_all(connection)
+    make_shared_views(connection, set())
     connection.execute(insert(schema.shards), [{"shard": shard} for shard in range(shards)])
     connection.execute(
         insert(schema.installation).values(

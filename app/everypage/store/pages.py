@@ -1,6 +1,5 @@
 """Rows of the ledger as the records that `export` and `fetch.delay` give."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -33,13 +32,6 @@ def page_by_url(connection: Connection, run: Run, url: str) -> AnyRow | None:
 
 def page_by_id(connection: Connection, url_id: int) -> AnyRow | None:
     return connection.execute(PAGES.where(urls.c.id == url_id)).first()
-
-
-def ended_pages(
-    connection: Connection, run: Run, after_cursor: int, limit: int
-) -> Sequence[AnyRow]:
-    later = (in_run(urls, run), urls.c.cursor_number > after_cursor)
-    return connection.execute(PAGES.where(*later).order_by(urls.c.cursor_number).limit(limit)).all()
 
 
 def redirect_chain(connection: Connection, run: Run, url: str, max_hops: int) -> list[AnyRow]:
@@ -80,6 +72,8 @@ def page_records(job_name: str, row: AnyRow) -> list[dict[str, Any]]:
         "detail": row.detail,
         "noindex": bool(row.noindex),
         "canonical": row.canonical,
+        "pass": row.pass_number,
+        "stale": bool(row.stale),
     }
     fields = msgspec.json.decode(row.fields) if row.fields else {}
     return [record | {"meta": meta, "fields": fields} for meta in meta_rows(row.meta) or [{}]]

@@ -95,6 +95,7 @@ def _pages() -> Select[Any]:
         .add_columns(urls.c.attempts, urls.c.worker, urls.c.fetched_at)
         .add_columns(func.nullif(_hex(urls.c.content_hash), "").label("content_hash"))
         .add_columns(urls.c.meta, urls.c.fields, urls.c.cursor_number)
+        .add_columns(func.coalesce(urls.c.stale, 0).label("stale"))
         .select_from(jobs.join(urls, _in_current_pass(urls)).outerjoin(parents, is_parent))
     )
 

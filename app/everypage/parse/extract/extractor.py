@@ -1,6 +1,7 @@
 """Everything that one job extracts, compiled once and shared by a worker's threads."""
 
 from collections.abc import Mapping
+from hashlib import blake2b
 from importlib.util import find_spec
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -25,7 +26,8 @@ class Extractor:
             raise BadInput("--article needs an extra: pip install 'everypage[article]'")
         self._article = job.article
         self._markdown = job.markdown
-        self._hook = PageHook(job.hook, job.drop_params) if job.hook else None
+        self._hook = PageHook(job.hook, job.hook_dir, job.drop_params) if job.hook else None
+        self.stamp = _stamp(job)
         self.wanted = bool(self._rules or job.article or job.markdown or job.hook)
 
     def extract(
@@ -53,6 +55,13 @@ class Extractor:
             self._hook.apply(source, result, body=body, headers=headers, status=status, meta=meta)
         result.links = list(dict.fromkeys(result.links))
         return result
+
+
+def _stamp(job: Job) -> bytes:
+    """Equal for two jobs that make the same of every response."""
+    options = {"fields", "extract", "article", "markdown", "hook", "timezone", "drop_params"}
+    options |= {"must_contain", "must_not_contain", "sitemaps", "user_agent"}
+    return blake2b(job.model_dump_json(include=options).encode(), digest_size=16).digest()
 
 
 def _add_article(source: Source, result: Extraction) -> None:

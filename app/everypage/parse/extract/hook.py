@@ -1,11 +1,8 @@
 """A job's own Python function: loading it, and keeping its mistakes to one page."""
 
 import copy
-import importlib
 import inspect
-import os
 import re
-import sys
 import traceback
 from collections import Counter
 from collections.abc import Mapping
@@ -14,9 +11,10 @@ from typing import Any
 
 from lxml import etree
 
-from everypage.model.errors import BadInput, EverypageError
+from everypage.model.errors import EverypageError
 from everypage.model.extract import HOOK_RULE, RULE_NAME, Extraction, Item
-from everypage.model.page import Hook, Link, Page
+from everypage.model.page import Link, Page
+from everypage.parse.extract.hook_modules import load_hook
 from everypage.parse.extract.rule import add_problem, positional_key
 from everypage.parse.extract.selectors import compile_selector
 from everypage.parse.extract.source import Source, text_of
@@ -37,9 +35,9 @@ class HookFailed(EverypageError):
 
 
 class PageHook:
-    def __init__(self, name: str, drop_params: tuple[str, ...]) -> None:
+    def __init__(self, name: str, directory: str | None, drop_params: tuple[str, ...]) -> None:
         self._name = name
-        self._function = _load(name)
+        self._function = load_hook(name, directory)
         self._drop_params = drop_params
 
     def apply(
@@ -117,26 +115,3 @@ def _select(source: Source, text: str) -> list[Any]:
     selector = _cached_selector(text)
     matches = selector.matches(source) if selector.fits(source) else []
     return [text_of(match) if etree.iselement(match) else match for match in matches]
-
-
-def _load(name: str) -> Hook:
-    module_name, _, function_name = name.partition(":")
-    if not module_name or not function_name:
-        raise BadInput(f"hook {name!r}: expected module:function, such as shop:parse")
-    try:
-        # An installed command does not look in the working directory, where a hook usually is.
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
-        function: Hook = getattr(importlib.import_module(module_name), function_name)
-    except (Exception, SystemExit) as error:
-        raise BadInput(
-            f"hook {name!r} cannot be imported ({type(error).__name__}: {error}); "
-            "its module must be in the working directory, on PYTHONPATH or installed"
-        ) from None
-    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-        raise BadInput(f"hook {name!r} must be a plain function, not an async one")
-    try:
-        inspect.signature(function).bind(None)
-    except (TypeError, ValueError):
-        raise BadInput(f"hook {name!r} must be a function that takes one page") from None
-    return function

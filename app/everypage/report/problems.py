@@ -1,0 +1,44 @@
+"""Values that could not be read: how many, and a few with their URLs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection
+
+from everypage.model.entry import Run
+from everypage.report.terminal import counted
+from everypage.store import exports
+from everypage.store.database import Database
+
+_SAMPLES = 3
+# Finding one such page among millions is a scan, which `status` must not wait for.
+_SEARCHED_RESULTS = 50_000
+_SAMPLED_PAGES = 200
+
+
+def problem_samples(database: Database, run: Run) -> list[dict[str, Any]]:
+    """From the latest results, one for each of a few fields."""
+
+    def read(connection: Connection) -> list[dict[str, Any]]:
+        after = max(0, exports.last_cursor(connection, run.job_id) - _SEARCHED_RESULTS)
+        rows = exports.pages_with_problems(connection, run, exports.Filter(), after, _SAMPLED_PAGES)
+        by_field: dict[tuple[str, str], dict[str, Any]] = {}
+        for row in rows:
+            for problem in msgspec.json.decode(row.problems):
+                by_field.setdefault((problem["rule"], problem["field"]), {"url": row.url} | problem)
+        return list(by_field.values())[:_SAMPLES]
+
+    return database.read(read)
+
+
+def problem_lines(database: Database, run: Run, count: int) -> Iterator[str]:
+    if count > 0:
+        yield f"{counted(count, 'value')} could not be read (`everypage export --problems`):"
+        for sample in problem_samples(database, run):
+            yield f"  {sample['url']}: {problem_text(sample)}"
+
+
+def problem_text(problem: dict[str, Any]) -> str:
+    value = "" if problem["value"] is None else f" {problem['value']!r}"
+    return f"{problem['rule']}.{problem['field']}{value}: {problem['message']}"
