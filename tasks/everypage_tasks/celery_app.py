@@ -24,6 +24,7 @@ class _Loader(AppLoader):  # type: ignore[misc]
             "event_queue_prefix": "everypage.events",
             "task_acks_late": True,
             "worker_pool": "threads",
+            "worker_consumer": "everypage_tasks.consumer:Consumer",
             "worker_concurrency": 32,
             "worker_prefetch_multiplier": 2,
             "worker_enable_prefetch_count_reduction": False,
