@@ -67,6 +67,12 @@ NODES = "everypage:{all}:nodes"
 # STRING that exists while a dedicated writer is alive.
 WRITER_ALIVE = "everypage:{all}:writer_alive"
 
+# LISTs of seeds from other programs: as pushed, on their way into SQL, and refused (JSON with the
+# reason; kept until the user removes it). The tag puts all three in the first one's Cluster slot.
+PUSHED_SEEDS = "everypage:seeds"
+TAKEN_SEEDS = "everypage:{everypage:seeds}:taken"
+REJECTED_SEEDS = "everypage:{everypage:seeds}:rejected"
+
 # Channels. A shard's number is published on WORK when it may have more to claim.
 WORK_CHANNEL = "everypage:work"
 ANSWERS_CHANNEL = "everypage:answers"

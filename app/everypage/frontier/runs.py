@@ -37,6 +37,12 @@ def run_state(shard: Shard, run: Run) -> RunState:
     return RunState(revision, bool(ready), bool(backlog), waiting, running, rest_until_ms, reason)
 
 
+def count_open(shard: Shard, run: Run, gates: Sequence[str] = ()) -> tuple[int, list[int]]:
+    """How many gates have open URLs here, and how many URLs each of `gates` has."""
+    open_gates, *counts = shard.run("count_open", run.key, *gates)
+    return open_gates, counts
+
+
 def add_run(shard: Shard, writer: str, stored: StoredJob, settings: Settings) -> None:
     # The filter's size is fixed here, as its bits would be misread under any other.
     fields = _rules(stored, settings) | {"backlog": 1, "bloom_capacity": settings.bloom_capacity}

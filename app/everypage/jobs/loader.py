@@ -4,19 +4,26 @@ It runs in the thread that writes the shard's outbox, so it never races with a c
 """
 
 import logging
+from collections.abc import Sequence
 from functools import partial
+
+from sqlalchemy import Connection
 
 from everypage.crawl.services import Services
 from everypage.frontier import runs
 from everypage.frontier.runs import RunState
 from everypage.frontier.shard import Shard
 from everypage.jobs.memory import watch_memory
+from everypage.jobs.paging import ROWS_PER_STEP, Pager
+from everypage.model.entry import Run
 from everypage.model.stored import StoredJob
+from everypage.policy.paging import Window
 from everypage.store import backlog
 from everypage.store.jobs import read_pass
 from everypage.store.ledger import entry_of
+from everypage.store.statements import AnyRow
 
-_ROWS_PER_STEP = 5000
+_WORTH_HURRYING = 1000
 # When Redis is short of memory, a run gets just enough to keep the workers busy.
 _WAITING_WHEN_CROWDED = 500
 
@@ -29,6 +36,7 @@ class Loader:
         self._database = services.database
         self._shard = shard
         self._writer = writer
+        self._pagers: dict[Run, Pager] = {}
 
     def restore(self, stored: StoredJob) -> None:
         """Give the shard a run that it lacks. SQL must have all of the shard's events."""
@@ -41,20 +49,31 @@ class Loader:
         runs.mark_ready(self._shard, self._writer, stored.run)
 
     def load(self, stored: StoredJob, state: RunState, *, crowded: bool) -> bool:
-        """Queue the best of the rows that wait in SQL. Says whether more could follow at once."""
-        most = self._settings.max_waiting_urls
-        room = (min(most, _WAITING_WHEN_CROWDED) if crowded else most) - state.waiting
-        wanted, shard = max(0, min(room, _ROWS_PER_STEP)), self._shard
-        rows = self._database.read(
-            lambda sql: backlog.unloaded_rows(sql, stored.run, shard.number, wanted + 1)
-        )
-        more, rows = len(rows) > wanted, rows[:wanted]
+        """Queue some of the rows that wait in SQL. Says whether more could follow at once."""
+        most, shard = self._settings.max_waiting_urls, self._shard
+        size = min(most, _WAITING_WHEN_CROWDED) if crowded else most
+        pager = self._pagers.pop(stored.run, None) or Pager(shard)
+        fits = stored.open_urls <= size
+
+        def choose(sql: Connection) -> tuple[Sequence[AnyRow], bool]:
+            if fits:
+                rows = pager.next_rows(sql, stored)
+            else:
+                window = Window(size, state.waiting, runs.count_open(shard, stored.run)[0])
+                rows = pager.fair_rows(sql, stored, window)
+            return rows, backlog.has_unloaded_beyond(sql, stored.run, shard.number, len(rows))
+
+        rows, more = self._database.read(choose)
         if rows or more != state.backlog:
             entries = [(entry_of(row).pack(stored.job), bool(row.reopened)) for row in rows]
             runs.load(shard, self._writer, stored.run, entries, backlog=more)
         if rows:
             self._database.write(lambda sql: backlog.mark_loaded(sql, [row.id for row in rows]))
-        return more and room > wanted
+        if more:
+            self._pagers[stored.run] = pager
+        return more and (
+            fits or (len(rows) >= _WORTH_HURRYING and state.waiting + len(rows) < size)
+        )
 
     def recover_strays(self, stored: StoredJob) -> bool:
         """For a run that is idle here with every event written: no open row can be in Redis."""
@@ -65,7 +84,7 @@ class Loader:
     def _unload(self, stored: StoredJob, *, reopened: bool) -> int:
         number = self._shard.number
         ids = self._database.read(
-            lambda sql: backlog.loaded_ids(sql, stored.run, number, _ROWS_PER_STEP)
+            lambda sql: backlog.loaded_ids(sql, stored.run, number, ROWS_PER_STEP)
         )
         if ids:
             self._database.write(lambda sql: backlog.mark_unloaded(sql, ids, reopened=reopened))
@@ -73,7 +92,7 @@ class Loader:
 
     def _remember_ended(self, stored: StoredJob) -> None:
         shard, after = self._shard, b""
-        page_of_rows = partial(backlog.rows_after, run=stored.run, limit=_ROWS_PER_STEP)
+        page_of_rows = partial(backlog.rows_after, run=stored.run, limit=ROWS_PER_STEP)
         while rows := self._database.read(partial(page_of_rows, after=after)):
             ended = (row for row in rows if row.queue is None and row.shard == shard.number)
             finals = [(row.fingerprint, row.status) for row in ended]

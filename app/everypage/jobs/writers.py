@@ -9,6 +9,7 @@ from everypage.frontier import outbox
 from everypage.frontier.connection import REDIS_TROUBLE
 from everypage.frontier.locks import Lock, LockLost
 from everypage.frontier.shard import Flag, Shard
+from everypage.jobs.pushed_seeds import PushedSeeds
 from everypage.jobs.reconcile import rebuild
 from everypage.jobs.tenure import ShardHalted, Tenure
 from everypage.store.database import SQL_ERRORS
@@ -23,12 +24,15 @@ class Writers:
 
     def __init__(self, services: Services, wanted: Callable[[], bool] = lambda: True) -> None:
         self._writers = [_ShardWriter(services, shard, wanted) for shard in services.shards]
+        self._pushed = PushedSeeds(services, wanted=lambda: self._writers[0].serving)
 
     def start(self) -> None:
+        self._pushed.duty.start()
         for writer in self._writers:
             writer.duty.start()
 
     def stop(self) -> None:
+        self._pushed.duty.stop()
         for writer in self._writers:
             writer.duty.stop()
         for writer in self._writers:
@@ -43,6 +47,10 @@ class _ShardWriter:
         self._lock = Lock(shard.client, shard.key("writer"), services.settings.lease_ms // 2)
         self._tenure: Tenure | None = None
         self.duty = Duty(f"writer {shard.number}", self._step, services.settings)
+
+    @property
+    def serving(self) -> bool:
+        return self._lock.held
 
     def hand_over(self) -> None:
         """Write what is left, so that a stopped stack has everything in SQL."""

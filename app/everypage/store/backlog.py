@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import ColumnElement, Connection, and_, select, update
 
 from everypage.model.entry import Run
 from everypage.store.schema import IN_FRONTIER, UNLOADED, urls
@@ -19,13 +19,33 @@ ENTRY_COLUMNS = (
 )
 
 
-def unloaded_rows(connection: Connection, run: Run, shard: int, limit: int) -> Sequence[AnyRow]:
-    return connection.execute(
-        select(*ENTRY_COLUMNS, urls.c.reopened)
-        .where(in_run(urls, run), urls.c.queue == UNLOADED, urls.c.shard == shard)
-        .order_by(urls.c.demotion, urls.c.depth, urls.c.id)
-        .limit(limit)
-    ).all()
+FIRST_GATE = 0
+_TO_LOAD = select(*ENTRY_COLUMNS, urls.c.reopened, urls.c.gate_key)
+_BEST_FIRST = (urls.c.demotion, urls.c.depth, urls.c.id)
+
+
+def unloaded_rows(
+    connection: Connection, run: Run, shard: int, from_gate: int, limit: int
+) -> Sequence[AnyRow]:
+    """Gate by gate from that `gate_key` on, each gate's best rows first."""
+    query = _TO_LOAD.where(_is_unloaded(run, shard), urls.c.gate_key >= from_gate)
+    return connection.execute(query.order_by(urls.c.gate_key, *_BEST_FIRST).limit(limit)).all()
+
+
+def unloaded_rows_of_gate(
+    connection: Connection, run: Run, shard: int, gate_key: int, limit: int
+) -> Sequence[AnyRow]:
+    query = _TO_LOAD.where(_is_unloaded(run, shard), urls.c.gate_key == gate_key)
+    return connection.execute(query.order_by(*_BEST_FIRST).limit(limit)).all()
+
+
+def has_unloaded_beyond(connection: Connection, run: Run, shard: int, count: int) -> bool:
+    query = select(urls.c.id).where(_is_unloaded(run, shard)).offset(count).limit(1)
+    return connection.scalar(query) is not None
+
+
+def _is_unloaded(run: Run, shard: int) -> ColumnElement[bool]:
+    return and_(in_run(urls, run), urls.c.queue == UNLOADED, urls.c.shard == shard)
 
 
 def mark_loaded(connection: Connection, url_ids: Sequence[int]) -> None:

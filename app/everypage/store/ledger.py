@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from everypage.model.entry import Entry, Trail
+from everypage.model.entry import Entry, Trail, gate_of
 from everypage.model.reason import FINAL_STATUSES, Status
-from everypage.model.shard import shard_of
+from everypage.model.shard import gate_key, shard_of
 from everypage.model.stored import StoredJob
 from everypage.store import jobs as job_queries
 from everypage.store.roots import add_roots
@@ -164,6 +164,7 @@ class Ledger:
             "fingerprint": fingerprint,
             "url": entry.url,
             "shard": shard,
+            "gate_key": gate_key(gate_of(entry.url, self.stored.job)),
             "status": "waiting",
             "queue": IN_FRONTIER if in_frontier else UNLOADED,
             "demotion": -entry.priority,

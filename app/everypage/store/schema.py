@@ -168,6 +168,8 @@ urls = _table(
     Column("latency_ms", Integer),
     Column("fetched_at", Time),
     Column("cursor_number", BigInteger),  # the job's results in commit order
+    Column("stale", Boolean),  # this fetch gave no values, so the row has the last good ones
+    Column("good_at", Time),  # when those were fetched
     # No doubles.
     Index("everypage_urls_key", "job_id", "pass_number", "fingerprint", unique=True),
     # The loader, and whether a pass has open rows.
@@ -193,6 +195,8 @@ contents = _table(
     Column("headers", LongText),
     Column("items", LongText),
     Column("problems", LongText),
+    Column("filled", LongText),
+    Column("rules", Hash16),  # the stamp of the rules that the page was read by
 )
 
 # Compressed, shared by a job's equal pages, and in parts that fit MySQL's packet size.
@@ -241,6 +245,38 @@ items = _table(
     Index("everypage_items_cursor", "job_id", "pass_number", "cursor_number"),
     # Replacing a page's items.
     Index("everypage_items_url", "url_id"),
+)
+
+# How each page differed from the pass before. The first pass joins it when its rows are pruned.
+history = _table(
+    "history",
+    Column("id", RowId, primary_key=True),
+    _needed("job_id", Integer),
+    _needed("pass_number", Integer),
+    _needed("fingerprint", Hash16),
+    _needed("url", Text),
+    _needed("kind", String(8)),
+    _needed("fields", LongText),
+    Column("old_hash", Hash32),
+    Column("new_hash", Hash32),
+    _needed("fetched_at", Time),
+    Index("everypage_history_key", "job_id", "pass_number", "fingerprint", unique=True),
+    # One URL's changes over several passes.
+    Index("everypage_history_url", "job_id", "fingerprint", "pass_number"),
+)
+
+# How often each field was filled on a host: on all of its pages, and on each kind.
+fills = _table(
+    "fills",
+    *_run_key(),
+    _key("key_hash", Hash16),
+    _needed("host", Text),
+    _needed("field", Text),
+    _needed("whole_host", Boolean),
+    _needed("fallen", Boolean),
+    _needed("tally", Blob),
+    # The alarms, for `status`.
+    Index("everypage_fills_fallen", "job_id", "pass_number", "fallen"),
 )
 
 # What is in scope: the seeds' hosts or domains, each with its path prefixes.

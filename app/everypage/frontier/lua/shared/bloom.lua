@@ -1,10 +1,10 @@
 -- Includes: rules
--- A Bloom filter that grows by layers, each twice the last. "Maybe" is settled by SQL, so a
--- false positive costs a look-up and never a page.
+-- A Bloom filter that grows by layers, each as large as all before it. "Maybe" is settled by SQL,
+-- so a false positive costs a look-up and never a page.
 local BLOOM_BITS_PER_URL, BLOOM_PROBES, BLOOM_MAX_LAYER_URLS = 12, 6, 2 ^ 26
 
 local function bloom_capacity(config, layer)
-  return math.min(number(config.bloom_capacity) * 2 ^ (layer - 1), BLOOM_MAX_LAYER_URLS)
+  return math.min(number(config.bloom_capacity) * 2 ^ math.max(0, layer - 2), BLOOM_MAX_LAYER_URLS)
 end
 
 local function bloom_probe(run, layer, fingerprint, operation)
