@@ -11,4 +11,6 @@ class Check(NamedTuple):
     target: str
 
 
-CHECKS: list[Check] = []
+CHECKS: list[Check] = [
+    Check("deletions", 600, "everypage.jobs.deletion:finish_deletions"),
+]

@@ -12,12 +12,21 @@ COMMANDS = {
     "Crawl": {
         "crawl": ("crawl", "Run or resume a job until it ends."),
         "submit": ("crawl", "Store a job for a running stack, and return."),
+        "demo": ("demo", "Crawl a local site while killing a worker."),
     },
     "Results": {
         "status": ("status", "Show how far a job has come."),
         "export": ("export", "Write a job's pages or items."),
     },
-    "Operate": {},
+    "Operate": {
+        "why": ("diagnose", "Tell one URL's story."),
+        "retry": ("operate", "Fetch failed URLs again."),
+        "pause": ("operate", "Stop a job's requests for now."),
+        "resume": ("operate", "Go on with a paused or cancelled job."),
+        "cancel": ("operate", "End a job, and keep its results."),
+        "delete": ("operate", "Remove a job and its results."),
+        "doctor": ("diagnose", "Check Redis, SQL, clocks and disk space."),
+    },
     "Processes": {
         "up": ("roles", "Keep the embedded stack running."),
         "worker": ("roles", "Run one worker."),

@@ -36,6 +36,10 @@ def unpack_links(marks: bytes, packed_urls: bytes) -> list[Link]:
     ]
 
 
+def verdict_of(mark: bytes) -> Verdict:
+    return Verdict(mark[16] & _VERDICT_BITS)
+
+
 def admitted_fingerprints(marks: bytes) -> Iterator[bytes]:
     for start in range(0, len(marks), MARK_BYTES):
         if not marks[start + 16] & _VERDICT_BITS:

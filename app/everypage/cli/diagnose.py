@@ -1,0 +1,43 @@
+"""`why` and `doctor`."""
+
+from dataclasses import asdict
+
+import click
+
+from everypage.cli.output import show, show_json
+from everypage.cli.shared import json_option, with_job, with_settings
+from everypage.crawl.services import Services
+from everypage.model.settings import Settings
+from everypage.model.stored import StoredJob
+from everypage.report.doctor import examine
+from everypage.report.why import story
+
+
+@click.command("why")
+@click.argument("url")
+@json_option
+@with_job
+def why_command(services: Services, stored: StoredJob, url: str, as_json: bool) -> None:
+    """Tell how a URL was found and what came of it, or which rule left it out."""
+    told = story(services, stored, url)
+    if as_json:
+        return show_json(told.as_json())
+    return show(*told.lines())
+
+
+@click.command("doctor")
+@json_option
+@with_settings
+def doctor_command(settings: Settings, as_json: bool) -> None:
+    """Check Redis, SQL, clocks and disk space. Exits with 1 on a problem, not on a warning."""
+    findings = examine(settings)
+    ok = all(finding.level != "problem" for finding in findings)
+    if as_json:
+        show_json({"ok": ok, "checks": [asdict(finding) for finding in findings]})
+    else:
+        for finding in findings:
+            show(f"{finding.level:<8} {finding.check:<10} {finding.detail}")
+            if finding.fix:
+                show(f"{'':<19} Fix: {finding.fix}")
+    if not ok:
+        raise SystemExit(1)

@@ -1,0 +1,18 @@
+"""Checks the set-up, and says how to mend it. It changes nothing, and needs nothing to be up."""
+
+from everypage.model.settings import Settings
+from everypage.report.doctor.finding import Finding
+from everypage.report.doctor.redis_checks import check_redis
+from everypage.report.doctor.storage_checks import check_disk, check_replica, check_sql
+
+__all__ = ["Finding", "examine"]
+
+
+def examine(settings: Settings) -> list[Finding]:
+    of_sql, installation = check_sql(settings)
+    return [
+        *of_sql,
+        *check_replica(settings, installation),
+        *check_redis(settings, installation),
+        *check_disk(settings),
+    ]

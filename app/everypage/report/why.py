@@ -1,0 +1,144 @@
+"""One URL's story: how it was found, each attempt, and how it ended or why it has no row."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection
+
+from everypage.crawl.services import Services
+from everypage.model.job import Job
+from everypage.model.reason import Verdict
+from everypage.model.stored import StoredJob
+from everypage.model.url import fingerprint, typed_url
+from everypage.report.waiting import why_open
+from everypage.store import stories
+from everypage.store.pages import iso_time, page_by_url
+from everypage.store.statements import AnyRow
+
+LEFT_OUT, NEVER_SEEN = "left_out", "never_seen"
+
+
+@dataclass(frozen=True)
+class Try:
+    at: str | None
+    reason: str
+    detail: str | None
+    http_status: int | None
+    worker: str | None
+    proxy: str | None
+    latency_ms: int | None
+
+    def __str__(self) -> str:
+        parts = [f"{self.at} {_outcome(self.reason, self.http_status, self.detail)}"]
+        parts += [f"in {self.latency_ms} ms"] if self.latency_ms is not None else []
+        parts += [f"by {self.worker}"] if self.worker else []
+        parts += [f"through {self.proxy}"] if self.proxy else []
+        return " ".join(parts)
+
+
+@dataclass
+class Story:
+    job: str
+    url: str
+    status: str  # a row's status, or LEFT_OUT or NEVER_SEEN
+    reason: str | None = None  # a result's reason, or the rule that left it out
+    detail: str | None = None
+    http_status: int | None = None
+    redirect_to: str | None = None
+    depth: int | None = None
+    parents: list[str] = field(default_factory=list)  # from the seed to the page that led here
+    attempts: list[Try] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def lines(self) -> list[str]:
+        return [self.url, *self._verdict(), *self._origin(), *self._tries()]
+
+    def _verdict(self) -> Iterator[str]:
+        if self.status == NEVER_SEEN:
+            yield f"Never seen: {self.detail}."
+        elif self.status == LEFT_OUT:
+            yield f"Left out by {self.reason}: {self.detail}."
+        elif self.reason is None:
+            yield f"{self.status.capitalize()}: {self.detail}."
+        else:
+            outcome = _outcome(self.reason, self.http_status, self.detail)
+            yield f"{self.status.capitalize()}: {outcome}."
+        if self.redirect_to:
+            yield f"Redirects to {self.redirect_to}"
+
+    def _origin(self) -> Iterator[str]:
+        if self.parents:
+            yield "Found through:"
+            yield from (f"  {parent}" for parent in self.parents)
+        elif self.depth == 0:
+            yield "It is a seed."
+
+    def _tries(self) -> Iterator[str]:
+        if self.attempts:
+            yield "Attempts:"
+            yield from (f"  {number}. {each}" for number, each in enumerate(self.attempts, 1))
+
+
+def story(services: Services, stored: StoredJob, url: str) -> Story:
+    """`url` is as a person typed it. Raises BadInput if it is none."""
+    url = typed_url(url, stored.job.drop_params)
+    told = services.database.read(lambda sql: _from_sql(sql, stored, url))
+    if told.status == "waiting":
+        status, told.detail = why_open(services, stored, url)
+        told.status = status.value
+    return told
+
+
+def _from_sql(connection: Connection, stored: StoredJob, url: str) -> Story:
+    if not (row := page_by_url(connection, stored.run, url)):
+        return _without_row(connection, stored, url)
+    told = Story(stored.name, url, "waiting", depth=row.depth)
+    told.parents = stories.ancestors(connection, stored.run, row.parent)
+    told.attempts = [_try(each, each.ended_at) for each in stories.attempts_at(connection, row.id)]
+    if row.queue is None:
+        told.status, told.reason, told.detail = row.status, row.reason, row.detail
+        told.http_status, told.redirect_to = row.http_status, row.redirect_to
+        if row.attempts and row.worker:
+            told.attempts.append(_try(row, row.fetched_at))
+    return told
+
+
+def _without_row(connection: Connection, stored: StoredJob, url: str) -> Story:
+    if not (mention := stories.first_mention(connection, stored.run, fingerprint(url))):
+        so_far = "" if stored.finished_at else " so far"
+        detail = f"it has no row in {stored.name}, and no page stored{so_far} links to it"
+        return Story(stored.name, url, NEVER_SEEN, detail=detail)
+    page, verdict = mention
+    parents = [*stories.ancestors(connection, stored.run, page.parent), page.url]
+    detail = _rule_in_words(verdict, stored.job)
+    rule = "damage" if verdict == Verdict.ADMITTED else verdict.rule
+    return Story(stored.name, url, LEFT_OUT, rule, detail, parents=parents)
+
+
+def _rule_in_words(verdict: Verdict, job: Job) -> str:
+    return {
+        Verdict.ADMITTED: "it was admitted but has no row; run `everypage verify --repair`",
+        Verdict.SCOPE: f"it is outside --scope {job.scope}",
+        Verdict.INCLUDE: f"it matches no --include ({', '.join(job.include)})",
+        Verdict.EXCLUDE: f"it matches an --exclude ({', '.join(job.exclude)})",
+        Verdict.MAX_DEPTH: f"it lies deeper than --max-depth {job.max_depth}",
+        Verdict.MAX_PAGES: f"the job had reached --max-pages {job.max_pages}",
+        Verdict.NOFOLLOW: "the page that links to it says nofollow",
+        Verdict.MAX_URL_LENGTH: f"it is longer than max_url_length, {job.max_url_length}",
+        Verdict.MAX_LINKS: f"it comes after its page's max_links, {job.max_links}",
+    }.get(verdict, "the job does not follow it")
+
+
+def _try(row: AnyRow, at: Any) -> Try:
+    facts = row.reason, row.detail, row.http_status, row.worker, row.proxy, row.latency_ms
+    return Try(iso_time(at), *facts)
+
+
+def _outcome(reason: str, http_status: int | None, detail: str | None) -> str:
+    code = f"HTTP {http_status}" if http_status else ""
+    notes = [code] if code not in (detail or "") else []
+    notes += [detail] if detail else []
+    return f"{reason} ({', '.join(notes)})" if notes else reason

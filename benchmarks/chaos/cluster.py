@@ -1,0 +1,128 @@
+"""The processes and servers under test, and the harm that can be done to them."""
+
+import threading
+import time
+from collections import Counter
+
+import psutil
+
+from benchmarks.chaos.flight import Flight
+from tests.support.waiting import wait_until
+
+_THREADS = 8
+_WRITERS = 2
+
+
+class Cluster:
+    """Each fault is a method that returns once it has healed. They may run at the same time."""
+
+    def __init__(self, project, redis, mysql, relay, workers, outage_seconds):
+        self.flight = Flight(redis)
+        self.struck = Counter()
+        self.exits = []  # the last words of processes that ended by themselves
+        self._project = project
+        self._redis, self._mysql, self._relay = redis, mysql, relay
+        self._outage_seconds = outage_seconds
+        self._freeze_seconds = 1.5 * project.settings.lease_seconds
+        self._roles = {"worker": [None] * workers, "writer": [None] * _WRITERS}
+        self._harmed = set()
+        self._redis_fault, self._mysql_fault = threading.Lock(), threading.Lock()
+        self._redis_changing, self._choosing = threading.Lock(), threading.Lock()
+
+    def supervise(self):
+        """Start what is not running, as systemd would. A process needs its servers to start."""
+        if self._redis_fault.locked() or self._mysql_fault.locked():
+            return
+        for role, processes in self._roles.items():
+            for number, process in enumerate(processes):
+                if process and process.poll() is None:
+                    continue
+                if process and process not in self._harmed:
+                    self.exits.append(f"{role}: {process.log.read_text().strip()[-300:]}")
+                options = ("--threads", _THREADS) if role == "worker" else ()
+                processes[number] = self._project.start(role, *options)
+
+    def strike(self, fault):
+        getattr(self, fault.kind)(fault.victim)
+        with self._choosing:
+            self.struck[fault.kind] += 1
+
+    def kill_worker(self, victim):
+        process = self._choose("worker", victim)
+        process.kill()
+        wait_until(lambda: process.poll() is not None, message="the worker to die")
+        with self._redis_changing:
+            self.flight.catch_worker(process.pid)
+
+    def freeze_worker(self, victim):
+        process = self._freeze("worker", victim)
+        frozen_at = time.monotonic()
+        with self._redis_changing:
+            held = self.flight.catch_worker(process.pid)
+        self._thaw_later(process)
+        for url in held:
+            self.flight.frozen[url].append((frozen_at, time.monotonic()))
+
+    def kill_writer(self, victim):
+        self._choose("writer", victim).kill()
+
+    def freeze_writer(self, victim):
+        self._thaw_later(self._freeze("writer", victim))
+
+    def restart_redis(self, _):
+        self._take_redis_down(0)
+
+    def redis_down(self, _):
+        self._take_redis_down(self._outage_seconds)
+
+    def mysql_down(self, _):
+        with self._mysql_fault:
+            self._mysql.kill()
+            time.sleep(self._outage_seconds)
+            self._mysql.start()
+
+    def reset_broker(self, _):
+        wait_until(self._relay.reset, 300, "a connection to the broker")
+
+    def drop_broker(self, _):
+        wait_until(self._relay.drop, 300, "a connection to the broker")
+
+    def _take_redis_down(self, seconds):
+        with self._redis_fault:
+            with self._redis_changing:
+                self.flight.catch_redis()
+                self._redis.kill()
+            time.sleep(seconds)
+            with self._redis_changing:
+                self._redis.start()
+
+    def _choose(self, role, victim):
+        """Of the writers, the busiest: the other only stands by."""
+
+        def take():
+            with self._choosing:
+                started = (each for each in self._roles[role] if each and each.poll() is None)
+                if not (whole := [each for each in started if each not in self._harmed]):
+                    return None
+                process = whole[victim % len(whole)]
+                if role == "writer":
+                    process = max(whole, key=_recent_cpu)
+                self._harmed.add(process)
+                return process
+
+        return wait_until(take, 300, f"a {role} to harm", ignoring=(psutil.Error,))
+
+    def _freeze(self, role, victim):
+        process = self._choose(role, victim)
+        process.suspend()
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED, message="it to stop")
+        return process
+
+    def _thaw_later(self, process):
+        time.sleep(self._freeze_seconds)
+        process.resume()
+        self._harmed.discard(process)
+
+
+def _recent_cpu(process):
+    return process.cpu_percent(0.2)

@@ -1,0 +1,59 @@
+"""What was in flight at each fault: claimed, and not yet committed to SQL."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from everypage.frontier import outbox
+from everypage.frontier.shard import Shard
+from everypage.model.entry import Entry
+from everypage.model.event import Result
+
+
+class Claim(NamedTuple):
+    token: bytes
+    url: str
+    pid: int
+
+
+class Flight:
+    """Each claim that a fault caught excuses one repeat of that very URL.
+
+    Only the loss of a worker or of Redis catches any. Other faults excuse nothing.
+    """
+
+    def __init__(self, redis_server):
+        self.frozen = defaultdict(list)  # by URL: when its holder was frozen, and thawed
+        self._redis = redis_server
+        self._caught = {}
+        self._claims = []
+
+    @property
+    def excused(self):
+        return Counter(self._caught.values())
+
+    def catch_worker(self, pid):
+        """Call it once the process has stopped. Returns the URLs that it holds."""
+        if self._redis.running:  # otherwise, nothing has been claimed since the last look
+            with self._redis.client() as client:
+                self._read_claims(Shard(client, 0))
+        held = {claim.token: claim.url for claim in self._claims if claim.pid == pid}
+        self._caught |= held
+        return list(held.values())
+
+    def catch_redis(self):
+        """Stops Redis's writes so that the picture is exact: end the server right after."""
+        with self._redis.client(socket_timeout=60) as client:
+            client.client_pause(60_000, all=False)
+            shard = Shard(client, 0)
+            self._read_claims(shard)
+            self._caught |= {claim.token: claim.url for claim in self._claims}
+            epoch = int(client.hget(shard.key("meta"), "epoch") or 0)
+            for event in outbox.read_events(shard, epoch, 0, 10**9):
+                if isinstance(event.data, Result):
+                    self._caught[epoch, event.sequence] = event.data.entry.url
+
+    def _read_claims(self, shard):
+        self._claims = []
+        for token, record in shard.client.hgetall(shard.key("leases")).items():
+            _, worker, _, packed = record.split(b" ", 3)
+            self._claims.append(Claim(token, Entry.unpack(packed).url, int(worker.split(b"-")[-2])))
