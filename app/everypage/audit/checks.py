@@ -13,4 +13,6 @@ class Check(NamedTuple):
 
 CHECKS: list[Check] = [
     Check("deletions", 600, "everypage.jobs.deletion:finish_deletions"),
+    Check("recrawls", 5, "everypage.jobs.recrawl:start_due_passes"),
+    Check("history", 3600, "everypage.jobs.recrawl:expire_history"),
 ]

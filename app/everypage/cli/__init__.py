@@ -12,11 +12,16 @@ COMMANDS = {
     "Crawl": {
         "crawl": ("crawl", "Run or resume a job until it ends."),
         "submit": ("crawl", "Store a job for a running stack, and return."),
+        "recrawl": ("recrawl", "Run a job's next pass to its end."),
         "demo": ("demo", "Crawl a local site while killing a worker."),
     },
     "Results": {
         "status": ("status", "Show how far a job has come."),
+        "verify": ("audit", "Check that no URL is lost or doubled, or repair."),
+        "changes": ("recrawl", "List the pages that are new, changed or gone."),
         "export": ("export", "Write a job's pages or items."),
+        "try": ("trial", "Show what a job would get from one page."),
+        "reextract": ("reextract", "Apply changed rules to the stored pages."),
     },
     "Operate": {
         "why": ("diagnose", "Tell one URL's story."),

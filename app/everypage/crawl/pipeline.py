@@ -8,6 +8,7 @@ from everypage.crawl.endings import Endings, put_back
 from everypage.crawl.isolation import STALLS_BEFORE_ISOLATION, read_in_child
 from everypage.crawl.leases import Lease, LeaseKeeper
 from everypage.crawl.reading import Reading, read_page
+from everypage.crawl.revisit import plan_revisit
 from everypage.crawl.robots import RobotsKeeper, crawl_delay_ms, refusal
 from everypage.crawl.sender import Sender
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
@@ -22,7 +23,8 @@ from everypage.model.links import Link
 from everypage.model.reason import Reason, Status, Verdict
 from everypage.model.url import origin_of
 from everypage.policy import traps
-from everypage.policy.retry import Failure, note_for_success
+from everypage.policy.rate import note_for_success
+from everypage.policy.retry import Failure
 from everypage.web.cookies import absorb
 from everypage.web.request import Dropped
 from everypage.web.robots import Robots
@@ -37,8 +39,10 @@ class Pipeline:
         self, services: Services, leases: LeaseKeeper, claimant: Claimant, threads: int
     ) -> None:
         self._settings = services.settings
+        self._database = services.database
         self._contexts = JobContexts(services)
         self._sender = Sender(services, threads)
+        self._proxying = self._sender.proxying
         self._robots = RobotsKeeper(services, self._sender, leases, claimant)
         self._endings = Endings(claimant.worker, services.database.shards)
 
@@ -55,9 +59,15 @@ class Pipeline:
         try:
             context = self._contexts.get(claim.run.job_id, claim.revision)
             _ = context.extractor  # a hook that cannot be imported shows before any request
-            return self._take_turn(Turn(claim, lease, context, claim.entry))
+            turn = Turn(claim, lease, context, claim.entry)
+            try:
+                return self._take_turn(turn)
+            finally:
+                if turn.via:
+                    self._proxying.detach(turn)
         except NotNow as wait:
-            return put_back(claim, lease, wait.why, rest_ms=wait.rest_ms)
+            note = HostNote(sent=lease.sent, pause_ms=wait.host_pause_ms, pause_reason=wait.why)
+            return put_back(claim, lease, wait.why, note=note, rest_ms=wait.rest_ms)
         except Dropped:
             return put_back(claim, lease, "dropped")
         except BadInput as error:
@@ -80,15 +90,19 @@ class Pipeline:
         if pattern := _exhausted_trap(turn):
             return self._end_unasked(turn, Status.SKIPPED, Reason.TRAP, pattern)
 
+        revisit = plan_revisit(self._database, turn)
+        conditions = revisit.conditions if revisit else None
         turn.entry = turn.entry.with_trail(attempts=turn.entry.trail.attempts + 1)
         try:
-            response = self._sender.get_page(turn, crawl_delay_ms(robots, turn.job) or 0)
+            response = self._sender.get_page(turn, crawl_delay_ms(robots, turn.job) or 0, conditions)
         except FetchError as error:
-            failure = Failure(error.reason, error.detail, sent=error.sent)
-            return self._endings.fail(turn, failure, sitemaps)
-        reading = _read(turn, response)
+            failure = Failure(error.reason, error.detail, sent=error.sent, unclear=error.unclear)
+            return self._fail(turn, failure, sitemaps)
+        reading = revisit.read(turn, response, _read) if revisit else _read(turn, response)
         if isinstance(reading, Failure):
-            return self._endings.fail(turn, reading, sitemaps)
+            return self._fail(turn, reading, sitemaps)
+        if turn.via:
+            self._proxying.succeeded(turn, turn.via, response.latency_ms)
         reading.links += sitemaps
         note = note_for_success(response.latency_ms, turn.claim.host)
         if turn.entry.trail.returned:  # the round trip worked: spare the host's other pages one
@@ -96,13 +110,19 @@ class Pipeline:
             return self._endings.finish(turn, reading, note, cookies)
         return self._endings.finish(turn, reading, note)
 
+    def _fail(self, turn: Turn, failure: Failure, links: list[Link]) -> Outcome:
+        if turn.via:
+            failure = self._proxying.failed(turn, turn.via, failure)
+        return self._endings.fail(turn, failure, links)
+
     def _learn_robots(self, turn: Turn) -> Outcome:
         try:
             answer, note = self._robots.refresh(turn)
         except FetchError as error:
             return self._end_unasked(turn, Status.SKIPPED, error.reason, error.detail)
         log.info("%s/robots.txt: %s", origin_of(turn.entry.url), answer)
-        return put_back(turn.claim, turn.lease, f"robots.txt came first: {answer}", note=note)
+        why, packed = f"robots.txt came first: {answer}", turn.entry.pack(turn.job)
+        return put_back(turn.claim, turn.lease, why, note=note, packed_entry=packed)
 
     def _end_unasked(
         self,

@@ -58,9 +58,6 @@ def _read(job: Job, extractor: Extractor, entry: Entry, response: Response) -> R
     if not response.downloaded:
         return Reading(answered(entry, response, Reason.NOT_DOWNLOADED))
     body, headers = response.body, response.headers
-    whole_range = f"bytes 0-{len(body) - 1}/{len(body)}"
-    if response.status == 206 and headers.get("content-range") != whole_range:
-        raise UnreadableBody(Reason.BAD_BODY, "the server sent only a part of the page")
     may_list = entry.trail.listing or entry.trail.seed or job.sitemaps
     document = read_document(entry.url, body, headers, job, sitemap=may_list)
     _check_content(job, document)
@@ -68,6 +65,7 @@ def _read(job: Job, extractor: Extractor, entry: Entry, response: Response) -> R
     result = answered(entry, response, Reason.OK)
     result.title, result.canonical = document.title, document.canonical
     result.noindex, result.needs_javascript = document.noindex, document.needs_javascript
+    result.rules = extractor.stamp
     result.size, result.content_hash = len(body), sha256(body).digest()
     if job.body:
         result.body = compress(body)

@@ -2,13 +2,16 @@
 
 from contextlib import suppress
 
+from everypage.crawl.clock import RedisClock
 from everypage.crawl.leases import Lease
+from everypage.crawl.proxying import Proxying
 from everypage.crawl.services import Services
 from everypage.crawl.turn import NotNow, Turn
 from everypage.frontier import claims
 from everypage.frontier.connection import REDIS_TROUBLE
 from everypage.frontier.rate import MAX_RESERVED_WAIT_MS, take_rate_token
-from everypage.model.exchange import Response
+from everypage.model.exchange import FetchError, Response
+from everypage.model.reason import Reason
 from everypage.model.url import host_of
 from everypage.web.client import Client, Request
 from everypage.web.credentials import request_headers
@@ -22,10 +25,16 @@ class Sender:
     def __init__(self, services: Services, threads: int) -> None:
         self._services = services
         self._client = Client(threads)
+        self._clocks = [RedisClock(shard) for shard in services.shards]
+        self.proxying = Proxying(services)
 
-    def get_page(self, turn: Turn, crawl_delay_ms: int) -> Response:
+    def get_page(
+        self, turn: Turn, crawl_delay_ms: int, conditions: dict[str, str] | None = None
+    ) -> Response:
         job, entry = turn.job, turn.entry
         request = self._request(turn, entry.url)
+        if conditions:
+            request.headers = {**request.headers, **conditions}
         if entry.trail.listing or (entry.trail.seed and "sitemap" in entry.url.lower()):
             request.max_body_bytes = max(job.max_body_bytes, job.max_sitemap_bytes)
         else:
@@ -41,6 +50,7 @@ class Sender:
 
     def close(self) -> None:
         self._client.close()
+        self.proxying.close()
 
     def _request(self, turn: Turn, url: str) -> Request:
         job, host = turn.job, host_of(url)
@@ -64,6 +74,8 @@ class Sender:
         patient: bool = False,
     ) -> Response:
         """With a `crawl_delay_ms`, even 0, the host's gap is taken just before the write."""
+        clock = self._clocks[lease.shard.number]
+        starts_ms: list[float] = []
 
         def before_send() -> None:
             while crawl_delay_ms is not None:
@@ -76,19 +88,40 @@ class Sender:
             lease.require()
             for each in (lease, turn.lease):
                 each.allow(request.timeout)
+            starts_ms.append(clock.now_ms())
 
         def after_send() -> None:
             lease.sent = True
+            if not forwarded:
+                start_gap()
+
+        def start_gap() -> None:
             if crawl_delay_ms is not None:
                 with suppress(*REDIS_TROUBLE):  # releasing the lease then restarts the gap
                     claims.mark_sent(lease.shard, lease.token)
 
+        clock.keep_in_step()
+        if turn.job.proxy_pool and not turn.via:
+            self.proxying.attach(turn, turn.job.proxy_pool)
+        request.proxy = turn.via.url if turn.via else None
+        # A proxy may sit on a request, so only its answer shows that the host has seen it.
+        forwarded = turn.via is not None and turn.via.forwards(request.url)
         if turn.job.rate:
             self._await_rate(turn, turn.job.rate, patient)
         lease.allow(request.timeout)
         request.before_send, request.after_send = before_send, after_send
         request.switch = lease.switch
-        return self._client.get(request)
+        try:
+            return self._client.get(request)
+        except FetchError as error:
+            if error.reason == Reason.PROXY:  # nothing reached the host
+                starts_ms.clear()
+            raise
+        finally:
+            if starts_ms:
+                lease.spans += zip(starts_ms, [*starts_ms[1:], clock.now_ms()], strict=True)
+                if forwarded:
+                    start_gap()
 
     def _await_rate(self, turn: Turn, rate: float, patient: bool) -> None:
         while True:

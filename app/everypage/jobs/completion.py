@@ -4,9 +4,12 @@ A page and its links commit together, so a pass whose seeding is closed and whos
 open row has nothing waiting, running or unwritten in any shard.
 """
 
+from collections.abc import Iterator
+
 from everypage.crawl.context import JobContext
 from everypage.crawl.services import Services
 from everypage.jobs.control import cancel_step
+from everypage.jobs.handover import hand_over
 from everypage.jobs.ledgers import in_ledger
 from everypage.jobs.rejudge import rejudge_some
 from everypage.jobs.seeding import seed_step
@@ -22,6 +25,7 @@ class Completion:
         self._services = services
         # Passes whose links are being judged again: by which rules, and how far it has come.
         self._rejudging: dict[Run, tuple[JobContext, int]] = {}
+        self._handovers: dict[int, tuple[int, Iterator[bool]]] = {}  # by job, with its revision
 
     def advance(self, stored: StoredJob) -> bool:
         """Take one short step, and say whether SQL changed."""
@@ -33,10 +37,22 @@ class Completion:
         elif stored.run in self._rejudging or _needs_rejudging(stored):
             self._rejudge(stored)
         elif _has_ended(stored):
-            in_ledger(database, job_id, _finish)
+            if self._handed_over(stored):
+                in_ledger(database, job_id, _finish)
         else:
             return False
         return True
+
+    def _handed_over(self, stored: StoredJob) -> bool:
+        """A cancelled pass leaves the one before as it is, so that it can be resumed."""
+        revision, steps = self._handovers.pop(stored.run.job_id, (None, None))
+        if stored.run.pass_number == 1 or stored.control == "cancelled":
+            return True
+        if steps is None or revision != stored.revision:
+            steps = hand_over(self._services, stored)
+        if (done := next(steps, None)) is False:
+            self._handovers[stored.run.job_id] = stored.revision, steps
+        return bool(done)
 
     def _rejudge(self, stored: StoredJob) -> None:
         context, after = self._rejudging.pop(stored.run, (None, 0))

@@ -5,6 +5,7 @@ A check on a value that may be secret (a header, cookie, login or URL) never rep
 
 import ipaddress
 import re
+from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator
 from everypage.model.duration import parse_duration, parse_seconds
 from everypage.model.errors import BadInput
 from everypage.model.proxy import parse_proxy
+from everypage.model.schedule import is_cron, next_start
 
 MAX_NAME_CHARACTERS = 100
 _NAME = re.compile(r"\w[\w.-]*")
@@ -135,20 +137,13 @@ def _duration(text: str) -> str:
 
 
 def _schedule(text: str) -> str:
-    if len(text.split()) != 5:
+    if not is_cron(text):
         try:
             return _duration(text)
         except BadInput as error:
             raise BadInput(f'{error}; or give five cron fields, such as "0 6 * * *"') from None
 
-    from apscheduler.triggers.cron import CronTrigger
-
-    *fields, weekdays = text.split()
-    try:
-        # Cron allows 7 for Sunday; APScheduler's numbers stop at 6.
-        CronTrigger.from_crontab(" ".join([*fields, re.sub(r"\b7\b", "6", weekdays)]), "UTC")
-    except ValueError as error:
-        raise BadInput(f"{text[:60]!r} is not a cron schedule: {error}") from None
+    next_start(text, None, datetime(2000, 1, 1))  # refuses what cannot be scheduled
     return " ".join(text.split())
 
 

@@ -34,3 +34,8 @@ def read_body(connection: Connection, job_id: int, content_hash: bytes) -> bytes
         .order_by(bodies.c.part)
     ).all()
     return decompress(b"".join(parts)) if parts else None
+
+
+def has_body(connection: Connection, job_id: int, content_hash: bytes) -> bool:
+    this_body = bodies.c.job_id == job_id, bodies.c.content_hash == content_hash
+    return connection.scalar(select(bodies.c.id).where(*this_body).limit(1)) is not None

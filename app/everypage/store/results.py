@@ -9,7 +9,9 @@ from sqlalchemy import select
 from everypage.model.entry import Trail
 from everypage.model.event import Result
 from everypage.model.links import count_left_out
+from everypage.model.reason import Reason
 from everypage.store.bodies import store_bodies
+from everypage.store.comparing import compare_results
 from everypage.store.items import PageItems, store_items
 from everypage.store.ledger import OPEN, Known, Ledger
 from everypage.store.schema import contents, urls
@@ -22,8 +24,11 @@ _RESULT_COLUMNS = (
     *("status", "queue", "reopened", "depth", "trail", "reason", "detail", "http_status"),
     *("redirect_to", "content_type", "title", "canonical", "noindex", "size", "content_hash"),
     *("fields", "attempts", "worker", "proxy", "latency_ms", "fetched_at", "cursor_number"),
+    *("stale", "good_at"),
 )
-_CONTENT_COLUMNS = ("revision", "link_marks", "link_urls", "headers", "items", "problems")
+_CONTENT_COLUMNS = (
+    *("revision", "link_marks", "link_urls", "headers", "items", "problems", "filled", "rules"),
+)
 
 
 class Fetched(NamedTuple):
@@ -44,15 +49,17 @@ def close_rows(ledger: Ledger, fetched: Sequence[Fetched]) -> dict[bytes, Known]
         known = ledger.find(latest)
     refetched = [row.id for row in known.values() if row.cursor_number is not None]
     _uncount_links(ledger, refetched)
+    stale = compare_results(ledger, latest)
 
     url_rows, content_rows, page_items = [], [], []
     for fingerprint, (result, at) in latest.items():
         row = known[fingerprint]
         _count(ledger, row, result)
-        url_rows.append(_url_row(ledger, fingerprint, row, result, at))
+        result, good_at = stale.get(fingerprint, (result, None))
+        url_rows.append(_url_row(ledger, fingerprint, row, result, at, good_at))
         content_rows.append(_content_row(row, result))
         if result.extraction and result.extraction.items:
-            page_items.append(PageItems(row.id, at, result.extraction.items))
+            page_items.append(PageItems(row.id, good_at or at, result.extraction.items))
 
     connection = ledger.connection
     upsert(connection, urls, url_rows, key=("id",), replace=_RESULT_COLUMNS)
@@ -82,12 +89,18 @@ def _count(ledger: Ledger, row: Known, result: Result) -> None:
         ledger.totals[OPEN] -= 1
     ledger.count(result.status.value, result.reason.value, 1)
     count_links(ledger, result.link_marks)
-    ledger.totals["bytes"] += result.size or 0
+    if result.reason != Reason.NOT_MODIFIED:
+        ledger.totals["bytes"] += result.size or 0
     ledger.totals["needs_javascript"] += result.needs_javascript
 
 
 def _url_row(
-    ledger: Ledger, fingerprint: bytes, row: Known, result: Result, at: datetime
+    ledger: Ledger,
+    fingerprint: bytes,
+    row: Known,
+    result: Result,
+    at: datetime,
+    good_at: datetime | None,
 ) -> dict[str, Any]:
     entry, extraction = result.entry, result.extraction
     trail = Trail(seed=entry.trail.seed, listing=entry.trail.listing)
@@ -120,6 +133,8 @@ def _url_row(
         "proxy": result.proxy,
         "latency_ms": result.latency_ms,
         "fetched_at": at,
+        "stale": good_at is not None,
+        "good_at": good_at,
         "cursor_number": ledger.next_cursor(),
     }
 
@@ -136,6 +151,8 @@ def _content_row(row: Known, result: Result) -> dict[str, Any]:
         "headers": _fitting(result.headers),
         "items": _fitting(extraction.items, spent) if extraction else None,
         "problems": _fitting(extraction.problems) if extraction else None,
+        "filled": _fitting(extraction.filled) if extraction else None,
+        "rules": result.rules,
     }
 
 

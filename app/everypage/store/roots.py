@@ -66,6 +66,10 @@ def add_own_hosts(
     upsert(connection, own_hosts, rows, key=("job_id", "host_hash"), replace=replace)
 
 
+def clear_own_hosts(connection: Connection, job_id: int) -> None:
+    connection.execute(delete(own_hosts).where(own_hosts.c.job_id == job_id))
+
+
 def host_trust(connection: Connection, job_id: int, host: str) -> bool | None:
     """None for a stranger; for one of the job's own hosts, whether the operator named it."""
     this_host = (own_hosts.c.job_id == job_id, own_hosts.c.host_hash == fingerprint(host))

@@ -94,6 +94,7 @@ jobs = _table(
     _needed("pass_number", Integer),
     Column("seed_list", Hash16),
     _counter("last_cursor"),
+    _counter("skipped_bodies", Boolean),  # it once ran with --no-body, so some may be absent
     _needed("created_at", Time),
     sqlite_autoincrement=True,
 )

@@ -1,0 +1,112 @@
+"""Conditional requests on a later pass, and what a 304 stands for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from everypage.crawl.reading import Reading, answered
+from everypage.crawl.turn import Turn
+from everypage.model.exchange import Response
+from everypage.model.links import unpack_links
+from everypage.model.reason import Reason, Verdict
+from everypage.policy import traps
+from everypage.policy.retry import Failure
+from everypage.store.bodies import has_body, read_body
+from everypage.store.database import Database
+from everypage.store.last_good import extraction_of, headers_of, last_good
+from everypage.store.statements import AnyRow
+
+_CONDITIONS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+_MAX_VALIDATOR_CHARS = 1000
+
+Read = Callable[[Turn, Response], Reading | Failure]
+
+
+@dataclass(frozen=True)
+class Revisit:
+    """A page whose last good result can answer for a 304."""
+
+    last: AnyRow
+    headers: dict[str, str]
+    body: bytes | None  # if it has to be read again
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        return _conditions(self.headers)
+
+    def read(self, turn: Turn, response: Response, read: Read) -> Reading | Failure:
+        if response.status != 304:
+            return read(turn, response)
+        renewed = {name: response.headers[name] for name in _CONDITIONS if name in response.headers}
+        headers = self.headers | renewed
+        if self.body is None:
+            return self._reuse(turn, response, headers)
+        reading = read(turn, Response(200, headers, body=self.body, latency_ms=response.latency_ms))
+        if isinstance(reading, Reading):
+            result = reading.result
+            result.http_status, result.body = 304, None
+            if result.reason == Reason.OK:
+                result.reason = Reason.NOT_MODIFIED
+        return reading
+
+    def _reuse(self, turn: Turn, response: Response, headers: dict[str, str]) -> Reading:
+        last, result = self.last, answered(turn.entry, response, Reason.NOT_MODIFIED)
+        result.content_type, result.headers = last.content_type, headers
+        result.title, result.canonical = last.title, last.canonical
+        result.size, result.content_hash = last.size, last.content_hash
+        result.noindex, result.rules = bool(last.noindex), last.its_rules
+        if turn.context.extractor.wanted:
+            result.extraction = extraction_of(last)
+        links = [
+            link if link.verdict == Verdict.NOFOLLOW else link._replace(verdict=Verdict.ADMITTED)
+            for link in unpack_links(last.link_marks, last.link_urls)
+        ]
+        return Reading(result, links)
+
+
+def plan_revisit(database: Database, turn: Turn) -> Revisit | None:
+    """None if the page has to be fetched whole."""
+    if turn.claim.run.pass_number == 1:
+        return None
+    return database.read(lambda sql: _plan(sql, turn))
+
+
+def _plan(connection: Connection, turn: Turn) -> Revisit | None:
+    run, job, entry = turn.claim.run, turn.job, turn.entry
+    last = last_good(connection, run, [entry.fingerprint], links=True).get(entry.fingerprint)
+    if not last or not _conditions(headers := headers_of(last)):
+        return None
+    reusable = _is_reusable(last, turn)
+    # A hook's code may have changed, and the trap rules count pages by their text.
+    if not reusable or job.hook or traps.suspect(entry.url, job):
+        try:
+            body = read_body(connection, run.job_id, last.content_hash)
+        except ValueError:
+            return None
+        if body is not None:
+            return Revisit(last, headers, body)
+    if reusable and not (job.body and not has_body(connection, run.job_id, last.content_hash)):
+        return Revisit(last, headers, None)
+    return None
+
+
+def _is_reusable(last: AnyRow, turn: Turn) -> bool:
+    """A stale row has no links, and a seed's include the sitemaps that robots.txt named then."""
+    if last.stale or (turn.job.sitemaps and turn.entry.trail.seed):
+        return False
+    if turn.job.hook and last.meta != turn.entry.meta:
+        return False
+    return bool(last.its_rules == turn.context.extractor.stamp)
+
+
+def _conditions(headers: dict[str, str]) -> dict[str, str]:
+    """A validator that could not be sent back as it came is left out."""
+    return {
+        condition: value
+        for name, condition in _CONDITIONS.items()
+        if (value := headers.get(name, ""))
+        and value.isascii()
+        and value.isprintable()
+        and len(value) <= _MAX_VALIDATOR_CHARS
+    }

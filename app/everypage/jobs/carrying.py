@@ -1,0 +1,96 @@
+"""Requests the last pass's pages that nothing links to any more, so that their site has the say.
+
+A page is carried over if a page that led to it is in this pass, and today's limits allow it. What
+only a dropped seed or an excluded page led to is therefore left behind, and is not "gone".
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from sqlalchemy import Connection
+
+from everypage.crawl.context import JobContext
+from everypage.jobs.ledgers import in_ledger
+from everypage.model.entry import Entry, Run, Trail
+from everypage.model.links import admitted_fingerprints
+from everypage.model.reason import Status, Verdict
+from everypage.policy.changes import is_gone
+from everypage.store.database import Database
+from everypage.store.ledger import OPEN, Ledger
+from everypage.store.statements import AnyRow
+from everypage.store.unlinked import fingerprints_after, last_of, referrers, unreached
+
+_ROWS_PER_STEP = 5000
+_PAGES_PER_STEP = 200  # when their links are read
+
+Leads = list[tuple[AnyRow, AnyRow]]  # an unreached row, and a page of this pass that led to it
+
+
+def carry_over(database: Database, run: Run, context: JobContext) -> Iterator[int]:
+    """One round over the last pass, in short steps. Each yields how many URLs it admitted."""
+    carried, strays = 0, False
+    for batch in _batches(database, run, _ROWS_PER_STEP):
+        leads, has_strays = database.read(partial(_by_parents, run=run, fingerprints=batch))
+        strays |= has_strays
+        carried += (admitted := _admit(database, run, context, leads))
+        yield admitted
+    # A row names only the first page that led to it. If that was left behind, another may not be.
+    if strays and not carried:
+        for batch in _batches(database, run, _PAGES_PER_STEP):
+            leads = database.read(partial(_by_links, run=run, fingerprints=batch))
+            yield _admit(database, run, context, leads)
+
+
+def _batches(database: Database, run: Run, size: int) -> Iterator[list[bytes]]:
+    query, after = partial(fingerprints_after, run=last_of(run), limit=size), b""
+    while batch := database.read(partial(query, after=after)):
+        yield batch
+        after = batch[-1]
+
+
+def _by_parents(
+    connection: Connection, run: Run, fingerprints: Sequence[bytes]
+) -> tuple[Leads, bool]:
+    """Also says whether some row's parent is not in this pass."""
+    rows = unreached(connection, run, fingerprints)
+    parents = referrers(connection, run, list({row.parent for row in rows if row.parent}))
+    leads = [(row, parents[row.parent]) for row in rows if row.parent in parents]
+    return leads, len(leads) < len(rows)
+
+
+def _by_links(connection: Connection, run: Run, fingerprints: Sequence[bytes]) -> Leads:
+    pages = referrers(connection, run, fingerprints, links=True).values()
+    linked = {link: page for page in pages for link in admitted_fingerprints(page.link_marks)}
+    rows = unreached(connection, run, list(linked))
+    # Taking a seed off the list is the user's word that it is not wanted.
+    return [(row, linked[row.fingerprint]) for row in rows if row.parent]
+
+
+def _admit(database: Database, run: Run, context: JobContext, leads: Leads) -> int:
+    entries = [entry for row, page in leads if (entry := _entry(context, row, page))]
+
+    def admit(ledger: Ledger) -> int:
+        stored = ledger.stored
+        if (stored.run, stored.revision) != (run, context.revision):
+            return 0
+        ledger.admit(entries, max_pages=stored.job.max_pages)
+        return ledger.totals[OPEN]
+
+    return in_ledger(database, run.job_id, admit) if entries else 0
+
+
+def _entry(context: JobContext, row: AnyRow, page: AnyRow) -> Entry | None:
+    then = Trail.unpack(row.trail)
+    depth = page.depth + max(0, row.depth - page.depth_then)
+    # A seed that fails today cannot say where it redirects, so its old target stands in.
+    is_seed = then.seed and depth == 0 and page.status != Status.SUCCESS
+    if not is_seed:
+        verdict = context.scope.judge(row.url, depth, context.prefixes_of, listing=then.listing)
+        if verdict != Verdict.ADMITTED:
+            return None
+    # A gone page will not be in the next pass, and the way back to a seed must not end there.
+    has_gone = is_gone(page.reason, page.http_status) and page.parent
+    parent = page.parent if has_gone else page.fingerprint
+    meta = page.meta if row.meta else None
+    trail = Trail(seed=is_seed, listing=then.listing)
+    return Entry(row.url, depth, context.scope.priority(row.url), parent, meta, trail)

@@ -1,0 +1,95 @@
+"""What counts as a change to a page, and what several changes add up to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from everypage.model.extract import PAGE_RULE, Item
+from everypage.model.job import Job
+from everypage.model.reason import Reason
+
+Kind = Literal["new", "changed", "gone"]
+
+READ_REASONS = (Reason.OK, Reason.NOT_MODIFIED)
+_MISSING, _MOVED = (404, 410), (301, 308)
+
+
+@dataclass(frozen=True)
+class Version:
+    """A page as one good fetch found it."""
+
+    values: Mapping[str, Any]
+    content_hash: bytes | None
+    rules: bytes | None  # the stamp of the rules that gave the values
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    fields: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)  # old and new, by name
+    # Only for a job that extracts nothing.
+    old_hash: bytes | None = None
+    new_hash: bytes | None = None
+
+
+def is_gone(reason: str | None, http_status: int | None) -> bool:
+    """Only the site can say so. Any other failure, or a temporary redirect, says nothing."""
+    return http_status in _MISSING or (reason == Reason.REDIRECT and http_status in _MOVED)
+
+
+def values_of(
+    job: Job, url: str, fields: Mapping[str, Any], items: Sequence[Item]
+) -> dict[str, Any]:
+    """A page's fields, and those of its listed items as `RULE[KEY].FIELD`. None is left out."""
+    in_fields = {PAGE_RULE, *(rule.name for rule in job.extract if rule.each is None)}
+    values = dict(fields)
+    for item in items:
+        if item.rule in in_fields and item.fields.keys() <= fields.keys():
+            continue
+        key = item.key.removeprefix(f"{url}#")
+        place = key if key.startswith("[") and key.endswith("]") else f"[{key}]"
+        values |= {f"{item.rule}{place}.{name}": value for name, value in item.fields.items()}
+    return {name: value for name, value in values.items() if value is not None and value != []}
+
+
+def compare(job: Job, old: Version | None, new: Version | None) -> Change | None:
+    """None stands for a page that was not there."""
+    before, after = old.values if old else {}, new.values if new else {}
+    names = list({**before, **after})
+    if old and new and old.rules != new.rules:
+        # What only the rules brought about is no news of the page.
+        same_body = old.content_hash == new.content_hash
+        names = [] if same_body else [name for name in names if name in before and name in after]
+    fields = {name: (before.get(name), after.get(name)) for name in names}
+    if job.fields or job.extract or job.article or job.markdown or job.hook:
+        return _net(bool(old), bool(new), fields, None, None)
+    hashes = old.content_hash if old else None, new.content_hash if new else None
+    return _net(bool(old), bool(new), {}, *hashes)
+
+
+def combine(first: Change | None, then: Change | None) -> Change | None:
+    """The one change that has the effect of both: None if the second undoes the first."""
+    if first is None or then is None:
+        return first or then
+    was_there, is_there = first.kind != "new", then.kind != "gone"
+    fields = {}
+    for name in {**first.fields, **then.fields}:
+        old = (first.fields.get(name) or then.fields[name])[0]
+        new = (then.fields.get(name) or first.fields[name])[1]
+        fields[name] = old if was_there else None, new if is_there else None
+    return _net(was_there, is_there, fields, first.old_hash, then.new_hash)
+
+
+def _net(
+    was_there: bool,
+    is_there: bool,
+    fields: Mapping[str, tuple[Any, Any]],
+    old_hash: bytes | None,
+    new_hash: bytes | None,
+) -> Change | None:
+    differing = {name: (old, new) for name, (old, new) in fields.items() if old != new}
+    if was_there != is_there:
+        return Change("new" if is_there else "gone", differing, old_hash, new_hash)
+    if is_there and (differing or old_hash != new_hash):
+        return Change("changed", differing, old_hash, new_hash)
+    return None

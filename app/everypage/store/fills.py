@@ -1,0 +1,92 @@
+"""Fill counts by pass, host and field. The job's lock makes reading and rewriting them safe."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+from zlib import crc32
+
+import msgspec
+from sqlalchemy import Connection, delete, select
+
+from everypage.model.entry import Run
+from everypage.model.url import fingerprint, host_of
+from everypage.policy.drift import Miss, Tally, fall_in, kind_of, observe
+from everypage.store.schema import fills
+from everypage.store.statements import chunks, in_run, upsert
+
+# These bound the rows of a site whose every URL has its own shape, or of a hook that invents names.
+_KINDS_PER_HOST = 1024
+_FIELDS_PER_PAGE = 200
+
+_decode = msgspec.msgpack.Decoder(Tally).decode
+
+
+class PageFills(NamedTuple):
+    url: str
+    fetched_at: datetime
+    filled: Mapping[str, bool]
+    filled_before: Mapping[str, bool]
+
+
+class FieldTally(NamedTuple):
+    host: str
+    field: str
+    tally: Tally
+
+
+class _Key(NamedTuple):
+    host: str
+    field: str
+    kind: int | None  # None for the whole host
+
+    def digest(self) -> bytes:
+        return fingerprint(f"{self.host} {self.kind} {self.field}")
+
+
+def count_fills(connection: Connection, run: Run, pages: Sequence[PageFills]) -> None:
+    seen: dict[_Key, list[PageFills]] = {}
+    for page in pages:
+        host, kind = host_of(page.url), crc32(kind_of(page.url).encode()) % _KINDS_PER_HOST
+        for field in list(page.filled)[:_FIELDS_PER_PAGE]:
+            seen.setdefault(_Key(host, field, kind), []).append(page)
+            seen.setdefault(_Key(host, field, None), []).append(page)
+    keys = {key.digest(): key for key in seen}
+    tallies = dict(_stored(connection, run, list(keys)))
+    if run.pass_number > 1 and (fresh := [digest for digest in keys if digest not in tallies]):
+        for digest, last in _stored(connection, Run(run.job_id, run.pass_number - 1), fresh):
+            tallies[digest] = Tally(inherited=fall_in(last))
+    rows = []
+    for digest, key in keys.items():
+        tally, field = tallies.get(digest) or Tally(), key.field
+        for url, at, filled, before in seen[key]:
+            alike = key.kind is not None
+            observe(tally, Miss(url, at), filled[field], before.get(field), alike=alike)
+        rows.append(
+            run._asdict()
+            | {"key_hash": digest, "host": key.host, "field": field, "whole_host": key.kind is None}
+            | {"fallen": fall_in(tally) is not None, "tally": msgspec.msgpack.encode(tally)}
+        )
+    primary_key = ("job_id", "pass_number", "key_hash")
+    upsert(connection, fills, rows, key=primary_key, replace=("fallen", "tally"))
+
+
+def forget_fills(connection: Connection, run: Run) -> None:
+    connection.execute(delete(fills).where(in_run(fills, run)))
+
+
+def read_tallies(connection: Connection, run: Run, *, fallen: bool, limit: int) -> list[FieldTally]:
+    """Those that show a fall, or else those of whole hosts."""
+    which = fills.c.fallen if fallen else fills.c.whole_host
+    wanted = select(fills).where(in_run(fills, run), which == True).limit(limit)  # noqa: E712
+    return [
+        FieldTally(row.host, row.field, _decode(row.tally)) for row in connection.execute(wanted)
+    ]
+
+
+def _stored(
+    connection: Connection, run: Run, digests: Sequence[bytes]
+) -> Iterator[tuple[bytes, Tally]]:
+    for chunk in chunks(digests):
+        these = in_run(fills, run), fills.c.key_hash.in_(chunk)
+        rows = connection.execute(select(fills.c.key_hash, fills.c.tally).where(*these)).all()
+        yield from ((digest, _decode(tally)) for digest, tally in rows)

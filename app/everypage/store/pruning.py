@@ -1,0 +1,77 @@
+"""Deletes what earlier passes no longer need, a few rows at a time."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, func, select
+
+from everypage.model.duration import parse_duration
+from everypage.model.entry import Run
+from everypage.model.stored import StoredJob
+from everypage.store import schema
+from everypage.store.history import as_new, oldest_pass, record_changes
+from everypage.store.last_good import RESULTS
+from everypage.store.schema import bodies, contents, fills, history, passes, urls
+from everypage.store.statements import in_run, utc_now
+
+_ROWS_PER_STEP = 500
+
+
+def prune_last_pass(connection: Connection, stored: StoredJob) -> bool:
+    """Says whether there may be more.
+
+    It needs the job's lock and no open URL: one in flight could get a 304 for a body of that pass.
+    """
+    job_id, run = stored.run.job_id, Run(stored.run.job_id, stored.run.pass_number - 1)
+    some = select(urls.c.id, urls.c.content_hash).where(in_run(urls, run)).limit(_ROWS_PER_STEP)
+    if not (rows := connection.execute(some).all()):
+        return _prune_fills(connection, run)
+    ids = [row.id for row in rows]
+    if run.pass_number == 1 == oldest_pass(connection, job_id):
+        results = connection.execute(RESULTS.where(urls.c.id.in_(ids))).all()
+        record_changes(connection, run, as_new(stored.job, results))
+    for table in (contents, schema.items, schema.attempts):
+        connection.execute(delete(table).where(table.c.url_id.in_(ids)))
+    connection.execute(delete(urls).where(urls.c.id.in_(ids)))
+    _drop_unused_bodies(connection, job_id, list({row.content_hash for row in rows} - {None}))
+    return True
+
+
+def prune_history(connection: Connection, stored: StoredJob) -> bool:
+    """Forget the passes that ended more than `keep` ago, but never the latest."""
+    job_id, latest = stored.run
+    if stored.job.keep is None:
+        return False
+    horizon = utc_now() - timedelta(seconds=parse_duration(stored.job.keep))
+    expired = connection.scalar(
+        select(func.max(passes.c.pass_number)).where(
+            passes.c.job_id == job_id, passes.c.pass_number < latest, passes.c.finished_at < horizon
+        )
+    )
+    # The passes go first, so that `changes` never answers from half of a pass's history.
+    for table in (passes, schema.counters) if expired else ():
+        connection.execute(delete(table).where(*_before(table, job_id, (expired or 0) + 1)))
+    old = select(history.c.id).where(*_before(history, job_id, oldest_pass(connection, job_id)))
+    if ids := connection.scalars(old.limit(_ROWS_PER_STEP)).all():
+        connection.execute(delete(history).where(history.c.id.in_(ids)))
+    return bool(ids)
+
+
+def _before(table: Table, job_id: int, pass_number: int) -> tuple[ColumnElement[bool], ...]:
+    return table.c.job_id == job_id, table.c.pass_number < pass_number
+
+
+def _prune_fills(connection: Connection, run: Run) -> bool:
+    some = select(fills.c.key_hash).where(in_run(fills, run)).limit(_ROWS_PER_STEP)
+    if keys := connection.scalars(some).all():
+        connection.execute(delete(fills).where(in_run(fills, run), fills.c.key_hash.in_(keys)))
+    return bool(keys)
+
+
+def _drop_unused_bodies(connection: Connection, job_id: int, hashes: Sequence[bytes]) -> None:
+    used = select(urls.c.content_hash).where(
+        urls.c.job_id == job_id, urls.c.content_hash.in_(hashes)
+    )
+    if unused := set(hashes) - set(connection.scalars(used.distinct())):
+        these = bodies.c.job_id == job_id, bodies.c.content_hash.in_(unused)
+        connection.execute(delete(bodies).where(*these))
