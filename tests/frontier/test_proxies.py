@@ -1,5 +1,4 @@
 import itertools
-import json
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from everypage.frontier.proxies import NoProxy, ProxyLease, ProxyPool, pool_name
 from everypage.frontier.rate import MAX_RESERVED_WAIT_MS, take_rate_token
 from everypage.model.errors import BadInput
 from everypage.model.proxy import parse_proxy
-from everypage.model.proxy_pool import PoolCounts
+from everypage.model.proxy_pool import Member, PoolCounts, PoolDefinition
 from everypage.model.settings import Settings
 from tests.support.redis_servers import ClusterSet
 
@@ -277,16 +276,32 @@ def test_lowering_the_default_limit_applies_at_once(pool):
     assert take(pool).why == "busy"
 
 
-def test_export_restores_members_and_settings_after_redis_is_lost(client, pool):
-    plain, gateway = proxies(2)
-    pool.add([plain], concurrency=7, expires_in_ms=HOUR_MS)
-    pool.add([gateway], gateway=True)
-    settings = pool.configure(cooldown="2s", refill_source="https://vendor.example/?key=k")
-    before, exported = pool.list(), json.loads(json.dumps(pool.export()))
-    client.flushall()
-    pool.advance(1)
-    assert pool.restore(exported) == 2
-    assert (pool.list(), pool.settings(), pool_names(client)) == (before, settings, ["main"])
+def test_mirror_takes_the_definition_and_keeps_health(client, pool):
+    kept, dropped, new = proxies(3)
+    pool.add([kept, dropped])
+    use(pool, "fault", prefer=kept.id)
+    members = {kept.id: Member(kept.url, concurrency=7), new.id: Member(new.url, gateway=True)}
+    pool.mirror(PoolDefinition({"cooldown": 2}, members), "one")
+    assert [(each.id, each.state, each.concurrency, each.gateway) for each in pool.list()] == [
+        (kept.id, "cooldown", 7, False),
+        (new.id, "ready", 4, True),
+    ]
+    assert (pool.digest(), pool.settings().cooldown, pool_names(client)) == ("one", 2, ["main"])
+    members[kept.id].added_at_ms = 1  # a person added it again
+    pool.mirror(PoolDefinition({}, members), "two")
+    assert (record(pool, kept).state, pool.settings().cooldown) == ("ready", 60)
+
+
+def test_working_proxy_is_cooled_only_by_charges_in_a_row(pool):
+    [proxy] = proxies(1)
+    pool.add([proxy])
+    for _ in range(3):
+        use(pool, "good")
+        pool.charge(proxy.id, "timeout")
+        pool.charge(proxy.id, "timeout")
+    assert record(pool, proxy).state == "ready"
+    pool.charge(proxy.id, "timeout")
+    assert record(pool, proxy).state == "cooldown"
 
 
 def test_pools_keep_their_own_health_and_show_no_password(client, pool):

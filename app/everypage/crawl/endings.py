@@ -33,6 +33,7 @@ class Endings:
     ) -> Outcome:
         result, lease, job = reading.result, turn.lease, turn.job
         result.worker, result.proxy, result.hold_ms = self._worker, turn.proxy, note.hold_ms
+        note.spans = lease.spans
         result.revision, result.max_pages = turn.context.revision, job.max_pages
         offered = lease.persist(lambda: self._links.sort_out(turn, reading.links, result))
         packed = [entry.pack(job) for entry in offered.entries]
@@ -54,6 +55,7 @@ class Endings:
             result = Result(entry, ruling.status, failure.reason, self._worker, *facts)
             return self.finish(turn, Reading(result, list(links)), ruling.note)
         lease, note = turn.lease, ruling.note
+        note.spans = lease.spans
         attempt = Attempt(entry, failure.reason, self._worker, *facts, turn.proxy, note.hold_ms)
         lease.persist(
             lambda: claims.put_back(
@@ -96,15 +98,22 @@ class Endings:
 
 
 def put_back(
-    claim: Claim, lease: Lease, why: str, *, note: HostNote | None = None, rest_ms: int = 0
+    claim: Claim,
+    lease: Lease,
+    why: str,
+    *,
+    note: HostNote | None = None,
+    rest_ms: int = 0,
+    packed_entry: bytes | None = None,
 ) -> Outcome:
     """Return the URL to the head of its queue, with no attempt counted."""
     host_note = note or HostNote(sent=lease.sent)
+    host_note.spans = lease.spans
     lease.persist(
         lambda: claims.put_back(
             lease.shard,
             lease.token,
-            claim.packed_entry,
+            packed_entry or claim.packed_entry,
             host_note,
             rest_ms=rest_ms,
             rest_reason=why,

@@ -35,6 +35,7 @@ class Lease:
         self.renewed_at = asked_at
         self.lost = False
         self.sent = False  # a request has left under it
+        self.spans: list[tuple[float, float]] = []  # when each started and ended
         self.margin_seconds = _MARGIN_LEASES * lease_seconds
         self.deadline = asked_at + self.margin_seconds
         self._certain_seconds = _CERTAIN_SHARE * lease_seconds

@@ -94,7 +94,9 @@ class Pipeline:
         conditions = revisit.conditions if revisit else None
         turn.entry = turn.entry.with_trail(attempts=turn.entry.trail.attempts + 1)
         try:
-            response = self._sender.get_page(turn, crawl_delay_ms(robots, turn.job) or 0, conditions)
+            response = self._sender.get_page(
+                turn, crawl_delay_ms(robots, turn.job) or 0, conditions
+            )
         except FetchError as error:
             failure = Failure(error.reason, error.detail, sent=error.sent, unclear=error.unclear)
             return self._fail(turn, failure, sitemaps)

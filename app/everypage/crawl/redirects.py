@@ -50,6 +50,7 @@ def follow(turn: Turn, response: Response) -> Result | Failure:
         chain=chain,
         cookies=cookies,
         returned=returns or trail.returned,
+        kept_proxy=turn.via.proxy_id if turn.via and cookies else None,
     )
     priority = max(entry.priority, turn.context.scope.priority(target))
     next_entry = Entry(target, entry.depth, priority, entry.fingerprint, entry.meta, onward)

@@ -18,7 +18,7 @@ from everypage.model.host import HostNote
 from everypage.model.job import Job
 from everypage.model.reason import Reason
 from everypage.model.url import BadUrl, canonical, fingerprint, host_of, origin_of
-from everypage.policy.retry import back_off_ms
+from everypage.policy.retry import Failure, back_off_ms
 from everypage.web.robots import Robots
 
 _MAX_REDIRECTS = 5  # RFC 9309
@@ -60,26 +60,39 @@ class RobotsKeeper:
         except FetchError as error:
             if error.reason == Reason.PRIVATE_ADDRESS:
                 raise
-            answered = error.reason == Reason.BAD_BODY
-            reason = Reason.ROBOTS_UNREACHABLE if answered else error.reason
-            return self._record_failure(turn, reason, error.detail, answered=answered)
-        if response.status >= 500 or response.status == 429:
-            reason, detail = Reason.ROBOTS_UNREACHABLE, f"HTTP {response.status}"
-            hold_ms = response.retry_after_ms
-            return self._record_failure(turn, reason, detail, answered=True, hold_ms=hold_ms)
+            failure = Failure(error.reason, error.detail, sent=error.sent, unclear=error.unclear)
+            return self._fail(turn, self._blamed(turn, failure))
+        status = response.status
+        if status >= 500 or status in (403, 429):
+            facts = status, response.latency_ms, response.retry_after_ms
+            failure = self._blamed(turn, Failure(Reason.HTTP_ERROR, f"HTTP {status}", *facts))
+            # A 403 means that there are no rules, unless it is only this proxy that is barred.
+            if status != 403 or failure.excused:
+                return self._fail(turn, failure)
+            turn.entry = turn.entry.with_trail(refused=(), last_proxy=None)
+        elif turn.via:
+            self._sender.proxying.succeeded(turn, turn.via, response.latency_ms)
         body = response.body if response.status < 300 else b""
         delay_ms = crawl_delay_ms(Robots(body, origin), turn.job) or 0
         lease.persist(lambda: claims.record_robots(lease.shard, lease.token, body, delay_ms))
         return f"HTTP {response.status}", HostNote(sent=True)
 
-    def _record_failure(
-        self, turn: Turn, reason: Reason, detail: str, *, answered: bool, hold_ms: int | None = None
-    ) -> tuple[str, HostNote]:
-        lease, failure = turn.lease, f"{reason} robots.txt: {detail}"
+    def _blamed(self, turn: Turn, failure: Failure) -> Failure:
+        return self._sender.proxying.failed(turn, turn.via, failure) if turn.via else failure
+
+    def _fail(self, turn: Turn, failure: Failure) -> tuple[str, HostNote]:
+        lease, detail, hold_ms = turn.lease, failure.detail, failure.retry_after_ms
+        if failure.excused:
+            return detail, HostNote(sent=bool(lease.spans), hold_ms=hold_ms)
+        reached = failure.reason in (Reason.HTTP_ERROR, Reason.BAD_BODY)
+        verdict = f"{Reason.ROBOTS_UNREACHABLE if reached else failure.reason} robots.txt: {detail}"
+        # An origin that answered gets `host_patience`. A 500 is no sign of an outage that will
+        # end, and what a proxy may have made up is no answer.
+        answered = reached and failure.http_status != 500 and not failure.unclear
         wait_ms = back_off_ms(min(turn.claim.robots_failures, 5), random.random())
         lease.persist(
             lambda: claims.record_robots_failure(
-                lease.shard, lease.token, failure, wait_ms, answered=answered
+                lease.shard, lease.token, verdict, wait_ms, answered=answered
             )
         )
         return detail, HostNote(sent=lease.sent, hold_ms=hold_ms)
@@ -124,7 +137,8 @@ class RobotsKeeper:
         finally:
             self._leases.release(guest)
             with suppress(LeaseLost, *TROUBLE):  # it expires by itself
-                claims.put_back(shard, token, fingerprint(url), HostNote(sent=guest.sent))
+                note = HostNote(sent=guest.sent, spans=guest.spans)
+                claims.put_back(shard, token, fingerprint(url), note)
 
 
 def crawl_delay_ms(robots: Robots, job: Job) -> int | None:

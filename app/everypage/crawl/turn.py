@@ -1,14 +1,29 @@
 """One claimed URL in a worker's hands, and how its turn can end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from everypage.crawl.context import JobContext
 from everypage.crawl.leases import Lease
 from everypage.frontier.claims import Claim
+from everypage.frontier.proxies import ProxyPool
 from everypage.model.entry import Entry
 from everypage.model.exchange import Cookie
 from everypage.model.job import Job
 from everypage.model.reason import Status
+
+
+@dataclass(frozen=True, slots=True)
+class Via:
+    """The proxy that a turn's requests go through."""
+
+    url: str = field(repr=False)
+    proxy_id: str
+    last: bool  # there was no other exit to try
+    pool: ProxyPool | None  # None for the job's fallback
+
+    def forwards(self, url: str) -> bool:
+        """Whether it makes the request itself, rather than open a tunnel for ours."""
+        return url.startswith("http:") and self.url.startswith("http")
 
 
 @dataclass(slots=True)
@@ -18,6 +33,7 @@ class Turn:
     context: JobContext
     entry: Entry  # the claim's, with this attempt counted once it is made
     proxy: str | None = None  # masked
+    via: Via | None = None
 
     @property
     def job(self) -> Job:
@@ -46,7 +62,8 @@ class Outcome:
 class NotNow(Exception):
     """The URL keeps its place and loses no attempt. `rest_ms` holds back its whole job."""
 
-    def __init__(self, why: str, rest_ms: int = 0) -> None:
+    def __init__(self, why: str, rest_ms: int = 0, host_pause_ms: int | None = None) -> None:
         super().__init__(why, rest_ms)
         self.why = why
         self.rest_ms = rest_ms
+        self.host_pause_ms = host_pause_ms

@@ -107,6 +107,7 @@ def _rules(stored: StoredJob, settings: Settings) -> dict[str, object]:
     return {
         "state": stored.control,
         "weight": job.job_priority,
+        "turn_ms": f"{min(1000 / job.rate, 1e12):.4f}" if job.rate else 0,
         "retries": job.retries,
         "patience_ms": round(job.host_patience * 1000),
         "max_waiting": settings.max_waiting_urls,

@@ -42,6 +42,12 @@ class Trail(Struct, frozen=True, omit_defaults=True):
     chain: tuple[str, ...] = ()  # the redirects that led here
     cookies: tuple[Cookie, ...] = ()
     returned: bool = False  # the chain has been round once with new cookies
+    # Proxy ids
+    last_proxy: str | None = None  # of the attempt that failed
+    kept_proxy: str | None = None  # the one that was given the chain's cookies
+    doubted: tuple[str, ...] = ()  # they failed unclearly
+    refused: tuple[str, ...] = ()  # the site turned them away
+    host_blamed: bool = False  # several proxies have failed alike
 
     def pack(self) -> bytes | None:
         return None if self == _NO_TRAIL else msgspec.msgpack.encode(self)

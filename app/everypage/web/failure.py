@@ -25,8 +25,8 @@ class Step(Enum):
     RESOLVE = _Meaning("looking up the host", Reason.DNS, Reason.DNS)
     CONNECT = _Meaning("connecting", Reason.CONNECTION)
     REACH_PROXY = _Meaning("connecting to the proxy", Reason.PROXY, Reason.PROXY)
-    # A proxy is silent here for as long as the host is.
-    TUNNEL = _Meaning("opening the proxy's tunnel", Reason.PROXY)
+    # A proxy is silent here for as long as the host is, and may hang up if the host is dead.
+    TUNNEL = _Meaning("opening the proxy's tunnel", Reason.CONNECTION)
     TLS = _Meaning("in the TLS handshake", Reason.TLS)
     HEADERS = _Meaning("waiting for the headers", Reason.CONNECTION, sent=True)
     BODY = _Meaning("reading the body", Reason.BAD_BODY, sent=True)

@@ -8,6 +8,7 @@
 local prefix, wanted, lease_ms, worker, groups = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 local only_run, only_gate = ARGV[7], ARGV[8]
 local LOOK_AGAIN_MS, EXTRA_STEPS, VERDICT_KEPT_MS, GIVE_UP_SLOTS = 1000, 200, 60000, 32
+local TURN_LEAD_MS = 100
 
 local claims, wake_at = {}, now + LOOK_AGAIN_MS
 
@@ -169,7 +170,23 @@ local function try_gate(lane, gate)
   return true
 end
 
+-- Spaces the claims of a job with a total rate, so that few are put back for want of a token.
+local function has_turn(run)
+  local config = config_of(run)
+  local at = number(config.turn_ms) > 0 and number(config.next_turn) - TURN_LEAD_MS or 0
+  if at > now then wake_at = math.min(wake_at, at) end
+  return at <= now
+end
+
+local function take_turn(run)
+  local config = config_of(run)
+  if number(config.turn_ms) == 0 then return end
+  config.next_turn = math.max(number(config.next_turn), now) + config.turn_ms
+  call('HSET', key_run(run), 'next_turn', config.next_turn)
+end
+
 local function next_gate(lane)
+  if not has_turn(lane.run) then return end
   if only_gate then return call('ZSCORE', lane.due, only_gate) and only_gate end
   local head = call('ZRANGE', lane.due, 0, 0, 'WITHSCORES')
   if not head[1] then
@@ -195,6 +212,7 @@ while #claims < wanted and #lanes > 0 and steps > 0 do
   else
     steps = steps - 1
     if try_gate(lane, gate) then
+      take_turn(lane.run)
       meta.service = lane.service
       lane.service = lane.service + 1000 / number(config_of(lane.run).weight)
       call('ZADD', key_lanes(), lane.service, lane.name)

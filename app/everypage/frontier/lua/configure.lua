@@ -14,7 +14,7 @@ for field in pairs(config) do
 end
 for i = 4, #ARGV, 2 do call('HSET', key_run(run), ARGV[i], ARGV[i + 1]) end
 call('HSET', key_run(run), 'revision', revision)
-call('HDEL', key_run(run), 'rest_until')
+call('HDEL', key_run(run), 'rest_until', 'next_turn')
 call('SADD', key_runs(), run)
 announce_work()
 return 'ok'

@@ -5,6 +5,7 @@
 -- include proxy_shared
 
 local CHARGE_MEMORY_MS = 600 * 1000
+local CHARGES_BEFORE_COOLDOWN = 3
 
 redis.call('ZREMRANGEBYSCORE', CHARGES, 0, now)
 local proxy = read(PROXIES, request.id)
@@ -12,6 +13,7 @@ if not proxy or redis.call('ZADD', CHARGES, 'NX', now + CHARGE_MEMORY_MS, reques
   return cjson.encode(false)
 end
 count_failure(proxy, request.reason)
-cool_down(proxy)
+-- Sites have hiccups too, so a proxy that has been working gets the benefit of the doubt.
+if not proxy.proven or proxy.failures_in_a_row >= CHARGES_BEFORE_COOLDOWN then cool_down(proxy) end
 save(proxy)
 return cjson.encode(true)

@@ -1,7 +1,7 @@
 -- Includes: shard, rules
 -- Invariant: across all jobs, a host has at most `concurrency` leases, and two requests start
 -- at least `delay` apart, where both are the strictest among the jobs that have work there.
-local DOWN_STREAK = 32 -- policy/retry.py weighs failures against the same number
+local DOWN_STREAK = 32 -- model/host.py has the same number
 
 -- `run` is the asker, whose rule counts even if it queues under the host's domain.
 local function load_host(name, run)
@@ -41,15 +41,9 @@ local function next_claim(host)
 end
 
 local function note_start(host)
-  local gap = now - number(host.last_sent)
-  if host.last_sent and gap < (tonumber(host.smallest_gap) or math.huge) then
-    call('HSET', key_host(host.name), 'smallest_gap', gap)
-  end
   call('HSET', key_host(host.name), 'last_sent', now, 'promised', now + host.delay)
 end
 
 local function take_slot(host)
-  local slots = number(host.slots) + 1
-  call('HSET', key_host(host.name), 'slots', slots, 'planned', now + host.delay,
-    'most_slots', math.max(slots, number(host.most_slots)))
+  call('HSET', key_host(host.name), 'slots', number(host.slots) + 1, 'planned', now + host.delay)
 end

@@ -1,4 +1,4 @@
--- Includes: queues, hosts
+-- Includes: queues, hosts, record
 -- Invariant: a running URL has exactly one lease, and each lease holds one slot on its host.
 -- Kinds: `paced` must call pace before it sends; `free` need not; `guest` has no URL of its own.
 local HOST_KEPT_MS = 7 * 86400000
@@ -42,7 +42,10 @@ local function note_health(name, note)
     call('HSET', key, 'latency', latency + (note.latency_ms - latency) * 0.3,
       'usual_latency', usual + (note.latency_ms - usual) * 0.02)
   end
-  if note.hold_ms then call('HSET', key, 'hold_until', math.max(number(hold), now + note.hold_ms)) end
+  local hold_ms = note.hold_ms or note.pause_ms
+  if hold_ms and now + hold_ms > number(hold) then
+    call('HSET', key, 'hold_until', now + hold_ms, 'hold_reason', note.pause_reason or 'Retry-After')
+  end
   if note.slow_to_ms and note.slow_to_ms > number(slow) then
     call('HSET', key, 'slow', note.slow_to_ms, 'slowed_at', now, 'slow_reason', note.slow_reason)
   elseif note.ease and slow then
@@ -50,18 +53,17 @@ local function note_health(name, note)
   end
 end
 
-local function free_slot(lease, name, sent)
+local function free_slot(lease, name, note)
   local key = key_host(name)
   local slots = call('HINCRBY', key, 'slots', -1)
-  if sent then
-    call('HINCRBY', key, 'requests', 1)
-    call('ZADD', key_hosts(), now, name)
+  if note.sent then
     -- Without a call to pace, all we know is that the request left before now.
     if lease.kind == 'free' then call('HSET', key, 'last_sent', now) end
   elseif slots == 0 then
     call('HDEL', key, 'planned')
   end
   local host = load_host(name, lease.run)
+  if note.spans then record_requests(host, note.spans) end
   if host.sender == lease.token then
     call('HDEL', key, 'sender')
     call('HSET', key, 'last_sent', now)
@@ -73,13 +75,21 @@ local function free_slot(lease, name, sent)
       schedule(run, name, math.max(now, next_claim(host)) + yield)
     end
   end
-  if #host.runs == 0 then call('PEXPIRE', key, HOST_KEPT_MS) end
+  if #host.runs == 0 then
+    call('PEXPIRE', key, HOST_KEPT_MS)
+    call('ZREMRANGEBYSCORE', key_hosts(), 0, now - HOST_KEPT_MS)
+  end
 end
 
 local function release(lease, note)
   call('HDEL', key_leases(), lease.token)
   call('ZREM', key_lease_ends(), lease.token)
   note_health(lease.host, note)
-  free_slot(lease, lease.host, note.sent)
-  if lease.gate ~= lease.host then free_slot(lease, lease.gate, note.sent) end
+  free_slot(lease, lease.host, note)
+  if lease.gate ~= lease.host then free_slot(lease, lease.gate, note) end
+  local turn_ms = number(config_of(lease.run).turn_ms)
+  if turn_ms > 0 and not note.sent and lease.kind ~= 'guest' then -- its turn was not used
+    call('HINCRBYFLOAT', key_run(lease.run), 'next_turn', -turn_ms)
+    announce_work()
+  end
 end
