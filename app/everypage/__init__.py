@@ -1,1 +1,36 @@
-"""A distributed web crawler that accounts for every page."""
+"""A distributed web crawler that accounts for every page.
+
+Each public name is imported when it is first used, so importing the package costs nothing.
+"""
+
+TYPE_CHECKING = False  # `typing` takes longer to import than all the rest of this file
+if TYPE_CHECKING:
+    from everypage.api import Results, run
+    from everypage.model.errors import BadInput, EverypageError, Unavailable
+    from everypage.model.extract import Item
+    from everypage.model.page import Link, Page
+
+__all__ = ["BadInput", "EverypageError", "Item", "Link", "Page", "Results", "Unavailable", "run"]
+
+_MODULES = {
+    "run": "api",
+    "Results": "api",
+    "Page": "model.page",
+    "Link": "model.page",
+    "Item": "model.extract",
+    "EverypageError": "model.errors",
+    "BadInput": "model.errors",
+    "Unavailable": "model.errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name not in _MODULES:
+        raise AttributeError(f"module 'everypage' has no attribute {name!r}")
+    return getattr(import_module(f"everypage.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

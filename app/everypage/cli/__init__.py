@@ -36,6 +36,7 @@ COMMANDS = {
         "up": ("roles", "Keep the embedded stack running."),
         "worker": ("roles", "Run one worker."),
         "writer": ("roles", "Run one SQL writer."),
+        "scheduler": ("scheduler", "Run the periodic checks."),
     },
 }
 _MODULES = {name: row[0] for section in COMMANDS.values() for name, row in section.items()}

@@ -8,6 +8,7 @@ from everypage.crawl.services import Services
 from everypage.model.settings import Settings
 from everypage.model.stored import StoredJob
 from everypage.report.outlook import ClusterSample, job_outlook, sample_cluster
+from everypage.report.problems import problems_json
 from everypage.report.status import job_status
 from everypage.report.summary import count_line, findings
 from everypage.report.workers import process_line, process_records
@@ -30,7 +31,9 @@ def status_command(settings: Settings, job_name: str | None, as_json: bool) -> N
         elif as_json:
             status = job_status(services, chosen_job(services, job_name).run.job_id)
             outlook = job_outlook(services, status.stored, cluster)
-            return show_json(status.as_json() | outlook.as_json() | {"processes": workers})
+            problems = problems_json(services.database, status.stored.run, status.counters)
+            more = {"processes": workers, "problems": problems}
+            return show_json(status.as_json() | outlook.as_json() | more)
         else:
             _show_job(services, chosen_job(services, job_name), cluster, in_full=True)
     return show("Processes:", *map(process_line, workers)) if workers else None

@@ -1,6 +1,6 @@
 """Values that could not be read: how many, and a few with their URLs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ from everypage.model.entry import Run
 from everypage.report.terminal import counted
 from everypage.store import exports
 from everypage.store.database import Database
+from everypage.store.problems import PROBLEMS, UNDER_WAY
 
 _SAMPLES = 3
 # Finding one such page among millions is a scan, which `status` must not wait for.
@@ -32,11 +33,18 @@ def problem_samples(database: Database, run: Run) -> list[dict[str, Any]]:
     return database.read(read)
 
 
-def problem_lines(database: Database, run: Run, count: int) -> Iterator[str]:
-    if count > 0:
+def problem_lines(database: Database, run: Run, counters: Mapping[str, int]) -> Iterator[str]:
+    if any(name.startswith(f"{UNDER_WAY}:") for name in counters):
+        yield "`everypage reextract` has not finished, so some pages still have their old values."
+    if count := counters.get(PROBLEMS):
         yield f"{counted(count, 'value')} could not be read (`everypage export --problems`):"
         for sample in problem_samples(database, run):
             yield f"  {sample['url']}: {problem_text(sample)}"
+
+
+def problems_json(database: Database, run: Run, counters: Mapping[str, int]) -> dict[str, Any]:
+    count = counters.get(PROBLEMS, 0)
+    return {"count": count, "samples": problem_samples(database, run) if count else []}
 
 
 def problem_text(problem: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ from everypage.jobs.seeding import SEEDS_LEFT_OUT
 from everypage.jobs.submit import Submission
 from everypage.model.job import Job
 from everypage.model.reason import Reason, Status
+from everypage.report.problems import problem_lines
 from everypage.report.status import JobStatus
 from everypage.report.terminal import counted
 from everypage.store.troubles import latest_ended
@@ -90,6 +91,7 @@ def findings(services: Services, status: JobStatus) -> Iterator[str]:
         yield f"  {reason}: {reasons[reason]:,}{example}"
     if Reason.TRAP in reasons:
         yield "If a trap's pages are real, run again with --allow-trap RULE (or `all`)."
+    yield from problem_lines(services.database, run, status.counters)
 
     left_out = status.counted("left_out")
     if left_out:

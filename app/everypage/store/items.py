@@ -23,14 +23,23 @@ def item_id(item: Item) -> bytes:
     return fingerprint(f"{item.rule}\n{item.key}")
 
 
-def store_items(ledger: Ledger, pages: Sequence[PageItems], *, replacing: Sequence[int]) -> None:
-    """`replacing`: rows of `urls` whose earlier items no longer stand."""
+def store_items(
+    ledger: Ledger,
+    pages: Sequence[PageItems],
+    *,
+    replacing: Sequence[int],
+    outdated_cursor: int = 0,
+) -> None:
+    """`replacing`: rows of `urls` whose earlier items no longer stand.
+
+    Items up to `outdated_cursor` came from older rules, and lose whenever they were fetched.
+    """
     connection = ledger.connection
     for url_ids in chunks(replacing):
         connection.execute(delete(items).where(items.c.url_id.in_(url_ids)))
 
     newest: dict[bytes, dict[str, Any]] = {}
-    for page in sorted(pages, key=lambda page: page.fetched_at):
+    for page in sorted(pages, key=lambda page: (page.fetched_at, page.url_id)):
         for item in page.items:
             newest[item_id(item)] = ledger.run._asdict() | {
                 "item_id": item_id(item),
@@ -40,11 +49,12 @@ def store_items(ledger: Ledger, pages: Sequence[PageItems], *, replacing: Sequen
                 "fetched_at": page.fetched_at,
             }
     for keys in chunks(list(newest)):
-        stored = select(items.c.item_id, items.c.fetched_at).where(
-            in_run(items, ledger.run), items.c.item_id.in_(keys)
-        )
-        for key, fetched_at in connection.execute(stored).all():
-            if fetched_at > newest[key]["fetched_at"]:
+        stored = select(
+            items.c.item_id, items.c.fetched_at, items.c.url_id, items.c.cursor_number
+        ).where(in_run(items, ledger.run), items.c.item_id.in_(keys))
+        for key, fetched_at, url_id, cursor in connection.execute(stored).all():
+            is_newer = (fetched_at, url_id) > (newest[key]["fetched_at"], newest[key]["url_id"])
+            if is_newer and cursor > outdated_cursor:
                 del newest[key]
     upsert(
         connection,

@@ -14,6 +14,7 @@ from everypage.store.bodies import store_bodies
 from everypage.store.comparing import compare_results
 from everypage.store.items import PageItems, store_items
 from everypage.store.ledger import OPEN, Known, Ledger
+from everypage.store.problems import PROBLEMS, uncount_problems
 from everypage.store.schema import contents, urls
 from everypage.store.statements import chunks, to_json, upsert
 
@@ -49,6 +50,7 @@ def close_rows(ledger: Ledger, fetched: Sequence[Fetched]) -> dict[bytes, Known]
         known = ledger.find(latest)
     refetched = [row.id for row in known.values() if row.cursor_number is not None]
     _uncount_links(ledger, refetched)
+    uncount_problems(ledger, refetched)
     stale = compare_results(ledger, latest)
 
     url_rows, content_rows, page_items = [], [], []
@@ -91,6 +93,8 @@ def _count(ledger: Ledger, row: Known, result: Result) -> None:
     count_links(ledger, result.link_marks)
     if result.reason != Reason.NOT_MODIFIED:
         ledger.totals["bytes"] += result.size or 0
+    if result.extraction:
+        ledger.totals[PROBLEMS] += len(result.extraction.problems)
     ledger.totals["needs_javascript"] += result.needs_javascript
 
 

@@ -27,7 +27,7 @@ class Extractor:
         self._article = job.article
         self._markdown = job.markdown
         self._hook = PageHook(job.hook, job.hook_dir, job.drop_params) if job.hook else None
-        self.stamp = _stamp(job)
+        self.stamp = _stamp(job, self._hook.source if self._hook else b"")
         self.wanted = bool(self._rules or job.article or job.markdown or job.hook)
 
     def extract(
@@ -57,11 +57,12 @@ class Extractor:
         return result
 
 
-def _stamp(job: Job) -> bytes:
+def _stamp(job: Job, hook_source: bytes) -> bytes:
     """Equal for two jobs that make the same of every response."""
     options = {"fields", "extract", "article", "markdown", "hook", "timezone", "drop_params"}
     options |= {"must_contain", "must_not_contain", "sitemaps", "user_agent"}
-    return blake2b(job.model_dump_json(include=options).encode(), digest_size=16).digest()
+    rules = job.model_dump_json(include=options).encode()
+    return blake2b(rules + hook_source, digest_size=16).digest()
 
 
 def _add_article(source: Source, result: Extraction) -> None:

@@ -14,7 +14,7 @@ from lxml import etree
 from everypage.model.errors import EverypageError
 from everypage.model.extract import HOOK_RULE, RULE_NAME, Extraction, Item
 from everypage.model.page import Link, Page
-from everypage.parse.extract.hook_modules import load_hook
+from everypage.parse.extract.hook_modules import load_hook, source_of
 from everypage.parse.extract.rule import add_problem, positional_key
 from everypage.parse.extract.selectors import compile_selector
 from everypage.parse.extract.source import Source, text_of
@@ -39,6 +39,7 @@ class PageHook:
         self._name = name
         self._function = load_hook(name, directory)
         self._drop_params = drop_params
+        self.source = source_of(self._function)
 
     def apply(
         self,

@@ -45,6 +45,14 @@ def load_hook(name: str, directory: str | None) -> Hook:
     return function
 
 
+def source_of(function: Hook) -> bytes:
+    """The text of its module, as far as it can be had."""
+    try:
+        return Path(getattr(inspect.getmodule(function), "__file__", None) or "").read_bytes()
+    except OSError:
+        return b""
+
+
 def _import(module_name: str, directory: str | None) -> ModuleType:
     # An installed command does not look in the working directory, where a hook usually is.
     for place in (directory, os.getcwd()):

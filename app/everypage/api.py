@@ -1,0 +1,142 @@
+"""Running a job and reading its results from Python. `everypage` exports these names."""
+
+import inspect
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from everypage.crawl.services import Services, trouble_explained
+from everypage.jobs.job_file import build_job, name_from, read_job_file
+from everypage.jobs.job_spellings import respell
+from everypage.jobs.submit import submit
+from everypage.local.crawling import DEFAULT_THREADS, Crew, follow_to_end, running_stack
+from everypage.model.errors import BadInput
+from everypage.model.settings import Settings, load_settings
+from everypage.model.stored import StoredJob
+from everypage.parse.extract.hook_modules import importing_hook
+from everypage.report.export import Export, Kind, exported, parse_moment, parse_statuses
+from everypage.report.status import job_status
+from everypage.store.database import sqlite_path
+from everypage.store.exports import Filter
+from everypage.store.jobs import choose_job
+
+Place = str | os.PathLike[str]
+
+
+class Results:
+    """A stored job. It holds no connection, and each call reads the latest commits."""
+
+    def __init__(self, job: str | None = None, *, dir: Place | None = None) -> None:
+        self._settings = load_settings(dir=dir)
+        with _opened(self._settings, job) as (_, stored):
+            self.job: str = stored.name
+
+    def __repr__(self) -> str:
+        return f"Results({self.job!r})"
+
+    def status(self) -> dict[str, Any]:
+        """With at least `job`, `state` and `counts`, as `status --json` has."""
+        with _opened(self._settings, self.job) as (services, stored):
+            return job_status(services, stored.run.job_id).as_json()
+
+    def pages(
+        self,
+        status: str = "",
+        *,
+        since: str | datetime | None = None,
+        after: int | None = None,
+        order_by: str | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        wanted = Filter(parse_statuses(status), parse_moment(since, "since"))
+        return self._records("pages", wanted, after, order_by)
+
+    def items(
+        self,
+        rule: str | None = None,
+        *,
+        since: str | datetime | None = None,
+        after: int | None = None,
+        order_by: str | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        wanted = Filter(since=parse_moment(since, "since"), rule=rule)
+        return self._records("items", wanted, after, order_by)
+
+    def problems(self) -> Iterator[dict[str, Any]]:
+        return self._records("problems", Filter(), None, None)
+
+    def _records(
+        self, kind: Kind, wanted: Filter, after: int | None, order_by: str | None
+    ) -> Iterator[dict[str, Any]]:
+        with _opened(self._settings, self.job) as (services, stored):
+            export = Export(kind, wanted, after=after, order_by=order_by)
+            yield from exported(services.database, stored, export)
+
+
+def run(
+    *sources: Place,
+    dir: Place | None = None,
+    workers: int = 1,
+    threads: int = DEFAULT_THREADS,
+    **options: Any,
+) -> Results:
+    """Run or resume a job to its end. `sources` are URLs or a job file; `options`, its keys."""
+    if importing_hook.get():
+        raise BadInput('it calls everypage.run: put that under `if __name__ == "__main__":`')
+    if workers < 0 or threads < 1:
+        raise BadInput("workers must be at least 0, and threads at least 1")
+    values, named = _job_options([os.fspath(source) for source in sources], options)
+    request, settings = build_job(values), load_settings(dir=dir)
+    if not (request.seeds or request.seed_file):
+        raise BadInput("Give a URL to start from, or a job file with seeds.")
+    with trouble_explained(settings), Services(settings) as services:
+        stored = submit(services, request, named=named, on_bad_line=_refuse_line).stored
+        if stored.standing:
+            raise BadInput(f"The job {stored.name} is a standing job, which never ends.")
+        if not stored.finished_at:
+            with running_stack(services, Crew(workers, threads)) as stack:
+                follow_to_end(services, stack, stored.run.job_id)
+    return Results(stored.name, dir=settings.dir)
+
+
+def _job_options(sources: list[str], options: dict[str, Any]) -> tuple[dict[str, Any], bool]:
+    """Also says whether the caller chose the job's name."""
+    files = [Path(each) for each in sources if each.lower().endswith(".toml") and "://" not in each]
+    urls = [each for each in sources if Path(each) not in files]
+    if len(files) > 1:
+        raise BadInput("Give one job file at a time.")
+    base = read_job_file(files[0]) if files else {}
+    named = bool(options.get("name") or (files and base["name"] != name_from(files[0].stem)))
+    if urls:
+        base |= {"seeds": urls, "seed_file": None}
+    if callable(options.get("hook")):
+        options = options | _hook_options(options["hook"])
+    return respell(base | {f"--{name}": value for name, value in options.items()}), named
+
+
+def _hook_options(function: Any) -> dict[str, str]:
+    """Workers are other processes, so they are told where to import it from."""
+    module, name = inspect.getmodule(function), getattr(function, "__qualname__", "")
+    file = getattr(module, "__file__", None)
+    if not (module and file and os.path.isfile(file) and getattr(module, name, None) is function):
+        raise BadInput("hook: workers import it, so define it at the top level of a .py file")
+    path = Path(file).resolve()
+    if module.__name__ == "__main__" and not module.__package__:
+        return {"hook": f"{path.stem}:{name}", "hook_dir": str(path.parent)}
+    dotted = module.__spec__.name if module.__spec__ else module.__name__
+    root = path.parents[dotted.count(".") + (path.stem == "__init__")]
+    return {"hook": f"{dotted}:{name}", "hook_dir": str(root)}
+
+
+def _refuse_line(number: int, problem: str) -> None:
+    raise BadInput(f"Seed file, line {number}: {problem}")
+
+
+@contextmanager
+def _opened(settings: Settings, job: str | None) -> Iterator[tuple[Services, StoredJob]]:
+    if not (settings.database_url or sqlite_path(settings).exists()):
+        raise BadInput(f"There are no jobs in {settings.dir}.")
+    with trouble_explained(settings), Services(settings) as services:
+        yield services, services.database.read(lambda sql: choose_job(sql, job))

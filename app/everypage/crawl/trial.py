@@ -1,0 +1,179 @@
+"""`try`: one URL fetched and read as a job would, with no Redis and nothing stored."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from ipaddress import ip_network
+
+from everypage.crawl.context import parse_networks
+from everypage.crawl.reading import Reading, read_page
+from everypage.crawl.redirects import is_redirect
+from everypage.crawl.robots import refusal
+from everypage.model.entry import Entry, Trail
+from everypage.model.event import Result
+from everypage.model.exchange import Cookie, FetchError, Response
+from everypage.model.job import Job
+from everypage.model.links import Link
+from everypage.model.reason import Reason, Status, Verdict
+from everypage.model.settings import Settings
+from everypage.model.url import BadUrl, canonical, host_of, origin_of
+from everypage.parse.extract import Extractor
+from everypage.policy.retry import Failure
+from everypage.policy.scope import Scope, scope_key, seed_prefix
+from everypage.web.client import Client, Request
+from everypage.web.cookies import absorb
+from everypage.web.credentials import request_headers
+from everypage.web.robots import MAX_ROBOTS_BYTES, Robots
+
+_MAX_ROBOTS_REDIRECTS = 5
+_SKIPS = (Reason.ROBOTS, Reason.PRIVATE_ADDRESS)
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """What a job's seeds give it, as far as a trial asks."""
+
+    prefixes_of: Callable[[str], Sequence[str]]
+    trust: Callable[[str], bool | None]  # None for a host that is not the job's own
+
+
+@dataclass
+class Tried:
+    result: Result
+    redirects: list[str] = field(default_factory=list)  # the URLs that led here
+    links: list[Link] = field(default_factory=list)
+
+
+class Trial:
+    def __init__(self, settings: Settings, job: Job, seeds: Seeds, proxy: str | None) -> None:
+        self._job = job
+        self._seeds = seeds
+        self._proxy = proxy
+        self._extractor = Extractor(job)
+        self._networks = [
+            *map(ip_network, job.allow_private),
+            *parse_networks(settings.allow_private),
+        ]
+        self._robots: dict[str, Robots] = {}
+        self._sent_at: dict[str, float] = {}
+        self._cookies: tuple[Cookie, ...] = ()
+        self._chain: list[str] = []
+
+    def run(self, url: str) -> Tried:
+        self._chain, self._client = [url], Client(1)
+        try:
+            response = self._follow()
+        except FetchError as error:
+            return self._ended(Failure(error.reason, error.detail))
+        finally:
+            self._client.close()
+        if response.status >= 300:
+            return self._ended(
+                Failure(Reason.HTTP_ERROR, f"HTTP {response.status}", response.status)
+            )
+        entry = Entry(self._chain[-1], trail=Trail(seed=True))
+        reading = read_page(self._job, self._extractor, entry, response)
+        if isinstance(reading, Failure):
+            return self._ended(reading)
+        return Tried(reading.result, self._chain[:-1], self._judged(reading))
+
+    def _ended(self, failure: Failure) -> Tried:
+        status = Status.SKIPPED if failure.reason in _SKIPS else Status.FAILED
+        result = Result(Entry(self._chain[-1]), status, failure.reason, detail=failure.detail)
+        result.http_status = failure.http_status
+        return Tried(result, self._chain[:-1])
+
+    def _follow(self) -> Response:
+        job, chain = self._job, self._chain
+        while True:
+            url, cookies_before = chain[-1], self._cookies
+            robots = self._rules_for(origin_of(url))
+            if why := refusal(robots, job, url):
+                raise FetchError(Reason.ROBOTS, why)
+            request = replace(self._request(url), content_types=job.content_types)
+            response = self._send(request, robots.crawl_delay(job.user_agent) or 0)
+            if not is_redirect(response):
+                return response
+            self._cookies = absorb(self._cookies, url, response.set_cookies)
+            target = self._target(url, response)
+            if len(chain) > job.max_redirects:
+                raise FetchError(Reason.REDIRECT_LOOP, f"more than {job.max_redirects} redirects")
+            has_news = self._cookies != cookies_before or len(set(chain)) == len(chain)
+            if chain.count(target) > (1 if self._cookies and has_news else 0):
+                raise FetchError(Reason.REDIRECT_LOOP, f"leads back to {target}")
+            chain.append(target)
+
+    def _target(self, url: str, response: Response) -> str:
+        if not response.location:
+            raise FetchError(Reason.BAD_REDIRECT, "the redirect has no Location")
+        try:
+            target = canonical(response.location, url, self._job.drop_params)
+            return canonical(response.location, url, ()) if target in self._chain else target
+        except BadUrl as error:
+            raise FetchError(Reason.BAD_REDIRECT, str(error)) from None
+
+    def _rules_for(self, origin: str) -> Robots:
+        if origin not in self._robots:
+            response = self._get_robots(f"{origin}/robots.txt", _MAX_ROBOTS_REDIRECTS)
+            if response.status >= 500 or response.status == 429:
+                raise FetchError(Reason.ROBOTS_UNREACHABLE, f"robots.txt: HTTP {response.status}")
+            self._robots[origin] = Robots(response.body if response.status < 300 else b"", origin)
+        return self._robots[origin]
+
+    def _get_robots(self, url: str, hops: int) -> Response:
+        """As in a crawl, a redirect that cannot be followed counts as no robots.txt."""
+        request = replace(self._request(url), max_body_bytes=MAX_ROBOTS_BYTES, truncate=True)
+        response = self._send(request, 0)
+        if not (hops and 300 <= response.status < 400 and response.location):
+            return response
+        try:
+            return self._get_robots(canonical(response.location, url, ()), hops - 1)
+        except BadUrl:
+            return response
+        except FetchError as error:
+            if error.reason != Reason.PRIVATE_ADDRESS:
+                raise
+            return response
+
+    def _request(self, url: str) -> Request:
+        job, host = self._job, host_of(url)
+        trust = self._seeds.trust(host)
+        trusted = bool(trust) or host == host_of(self._chain[0])  # the operator typed it
+        return Request(
+            url,
+            request_headers(job, url, own_host=trust is not None, kept_cookies=self._cookies),
+            timeout=job.timeout,
+            max_body_bytes=job.max_body_bytes,
+            allow_private=lambda address: trusted or any(address in n for n in self._networks),
+            proxy=self._proxy,
+            ca_bundle=job.ca_bundle,
+        )
+
+    def _send(self, request: Request, crawl_delay: float) -> Response:
+        host = host_of(request.url)
+        rule = self._job.hosts.get(host)
+        delay = rule.delay if rule and rule.delay is not None else self._job.delay
+        if host in self._sent_at:
+            time.sleep(max(0, self._sent_at[host] + max(delay, crawl_delay) - time.monotonic()))
+        try:
+            return self._client.get(request)
+        finally:
+            self._sent_at[host] = time.monotonic()
+
+    def _judged(self, reading: Reading) -> list[Link]:
+        job, scope, first, last = self._job, Scope(self._job), self._chain[0], self._chain[-1]
+        seed_prefixes = self._seeds.prefixes_of(scope_key(first, job.scope))
+        moved = last != first and (job.scope != "prefix" or seed_prefix(first) in seed_prefixes)
+
+        def prefixes_of(key: str) -> Sequence[str]:  # where a seed redirects joins the scope
+            joins = moved and seed_prefixes and key == scope_key(last, job.scope)
+            return [*self._seeds.prefixes_of(key), *([seed_prefix(last)] if joins else [])]
+
+        def verdict(position: int, link: Link) -> Verdict:
+            if link.verdict == Verdict.NOFOLLOW:
+                return link.verdict
+            if position >= job.max_links:
+                return Verdict.MAX_LINKS
+            return scope.judge(link.url, 1, prefixes_of, listing=link.listing)
+
+        return [link._replace(verdict=verdict(n, link)) for n, link in enumerate(reading.links)]

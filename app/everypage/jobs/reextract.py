@@ -1,0 +1,143 @@
+"""Applies a job's rules to its stored bodies, with no request.
+
+Invariant: a page that has been read again has a cursor above the one noted at the start, so
+what is left to do is always known, and an interrupted run goes on where it stopped.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+
+from everypage.crawl.reading import read_page
+from everypage.crawl.services import Services
+from everypage.jobs.ledgers import in_ledger
+from everypage.jobs.notify import notify
+from everypage.model.errors import BadInput, Unavailable
+from everypage.model.exchange import Response
+from everypage.model.extract import EXTRACTION_OPTIONS
+from everypage.model.job import Job
+from everypage.model.links import MARK_BYTES
+from everypage.model.reason import Reason
+from everypage.model.stored import StoredJob
+from everypage.model.url import fingerprint
+from everypage.parse.extract import Extractor
+from everypage.policy.retry import Failure
+from everypage.store import jobs
+from everypage.store.bodies import read_body
+from everypage.store.database import Database
+from everypage.store.exports import last_cursor
+from everypage.store.fills import forget_fills
+from everypage.store.ledger import Ledger, entry_of
+from everypage.store.problems import UNDER_WAY
+from everypage.store.rereading import Reread, has_bodies, pages_to_reread, replace_values
+from everypage.store.results import MAX_ROW_BYTES
+from everypage.store.statements import AnyRow
+from everypage.store.views import sync_views
+
+_PAGES_PER_STEP = 50
+
+
+@dataclass
+class Reextraction:
+    resumed: bool = False
+    # read, hook_error, no_body and unreadable add up; new_links is a part of read.
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def note(self, kind: str, url: str, detail: str | None = None) -> None:
+        self.counts[kind] += 1
+        self.examples.setdefault(kind, f"{url} ({detail})" if detail else url)
+
+
+def reextract(
+    services: Services,
+    stored: StoredJob,
+    rules: Job,
+    on_step: Callable[[Reextraction], None] = lambda _: None,
+) -> Reextraction:
+    """Of `rules`, only the options of extraction are taken."""
+    database, job_id = services.database, stored.run.job_id
+    options = {name: getattr(rules, name) for name in (*EXTRACTION_OPTIONS, "hook_dir")}
+    job = stored.job.model_copy(update=options)
+    extractor = Extractor(job)
+    if not (job.body or database.read(lambda sql: has_bodies(sql, job_id))):
+        raise BadInput(
+            f"The job {job.name} was crawled with --no-body, so there is nothing to read again. "
+            "Nothing was changed. Give the new rules to `everypage recrawl`, which fetches it."
+        )
+    mark = f"{UNDER_WAY}:{extractor.stamp.hex()}"
+
+    def begin(ledger: Ledger) -> tuple[StoredJob, int, bool]:
+        connection = ledger.connection
+        jobs.revise_job(connection, ledger.stored, job=ledger.stored.job.model_copy(update=options))
+        counters = jobs.read_counters(connection, ledger.run)
+        if mark not in counters:
+            for name in counters:
+                if name.startswith(f"{UNDER_WAY}:"):
+                    ledger.totals[name] -= counters[name]
+            ledger.totals[mark] = last_cursor(connection, job_id)
+            forget_fills(connection, ledger.run)
+        revised = jobs.job_by_id(connection, job_id)
+        assert revised
+        return revised, counters.get(mark) or ledger.totals[mark], mark in counters
+
+    stored, until, resumed = in_ledger(database, job_id, begin)
+    database.write(lambda sql: sync_views(sql, stored))
+    notify(services, job_id)
+
+    def store(pages: list[Reread], ledger: Ledger) -> None:
+        if until and jobs.read_counters(ledger.connection, ledger.run).get(mark) != until:
+            raise Unavailable("Another reextract or a new pass has taken over from this one.")
+        replace_values(ledger, pages, outdated_cursor=until)
+        if not pages:
+            ledger.totals[mark] -= until
+
+    outcome = Reextraction(resumed)
+    # The checks of content were passed when the page was fetched, and its body is stored already.
+    reader = job.model_copy(update={"must_contain": (), "must_not_contain": (), "body": False})
+    for rows in _steps(database, stored, until):
+        pages = [_reread(database, reader, extractor, row, outcome) for row in rows]
+        if reread := [page for page in pages if page]:
+            in_ledger(database, job_id, partial(store, reread))
+        on_step(outcome)
+    in_ledger(database, job_id, partial(store, []))
+    return outcome
+
+
+def _steps(database: Database, stored: StoredJob, until: int) -> Iterator[list[AnyRow]]:
+    query, after = partial(pages_to_reread, run=stored.run, until=until, limit=_PAGES_PER_STEP), 0
+    while rows := database.read(partial(query, after=after)):
+        yield [row for row in rows if row.content_hash and row.queue is None]
+        after = rows[-1].cursor_number
+
+
+def _reread(
+    database: Database, job: Job, extractor: Extractor, row: AnyRow, outcome: Reextraction
+) -> Reread | None:
+    try:
+        body = database.read(lambda sql: read_body(sql, row.job_id, row.content_hash))
+    except ValueError:
+        outcome.note("unreadable", row.url, "its stored body is damaged")
+        return None
+    if body is None and row.size:
+        outcome.note("no_body", row.url)
+        return None
+    headers = {"content-type": row.content_type or ""} | msgspec.json.decode(row.headers or "{}")
+    status = row.http_status if 200 <= (row.http_status or 0) < 300 else 200
+    reading = read_page(job, extractor, entry_of(row), Response(status, headers, body=body or b""))
+    if isinstance(reading, Failure):
+        outcome.note("unreadable", row.url, reading.detail)
+        return None
+    result, marks = reading.result, row.link_marks
+    if len(msgspec.json.encode(result.extraction)) > MAX_ROW_BYTES:
+        outcome.note("unreadable", row.url, "its extracted data is too large to store")
+        return None
+    outcome.note("read" if result.reason == Reason.OK else "hook_error", row.url, result.detail)
+    known = {marks[start : start + 16] for start in range(0, len(marks), MARK_BYTES)}
+    if new := [link.url for link in reading.links if fingerprint(link.url) not in known]:
+        outcome.note("new_links", row.url, f"to {new[0]}")
+        result.rules = None  # so that the next pass reads it anew, even after a 304
+    return Reread(row, result)

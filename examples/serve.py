@@ -1,0 +1,60 @@
+"""The sites that the examples crawl: python examples/serve.py [PORT]"""
+
+import json
+import sys
+import threading
+from contextlib import suppress
+
+from everypage.local.site import Reply, Site
+
+STORIES = [
+    ("Bridge reopens", "2024-03-05T14:30:00+09:00", ["city", "traffic"]),
+    ("Harvest comes early", "Mon, 04 Mar 2024 09:00:00 GMT", ["farming"]),
+    ("Library stays open late", "2024年3月6日 08:15", ["city"]),
+    ("Choir seeks tenors", "03/04/2024", []),  # March or April? It is reported, not guessed.
+]
+PRODUCTS = 25
+PRODUCTS_PER_PAGE = 10
+ORDERS = 7
+ORDERS_PER_PAGE = 3
+
+
+def add_news(site: Site) -> None:
+    paths = [f"/news/{number}" for number in range(1, len(STORIES) + 1)]
+    site.page("/news/", [*paths, "/shop/"], title="News")
+    for path, (title, published, tags) in zip(paths, STORIES, strict=True):
+        tagged = "".join(f'<span class="tag">{tag}</span>' for tag in tags)
+        site.page(path, ["/news/"], title, f"<time>{published}</time>{tagged}<p>More soon.</p>")
+
+
+def add_shop(site: Site) -> None:
+    for page, first in enumerate(range(1, PRODUCTS + 1, PRODUCTS_PER_PAGE), 1):
+        shown = range(first, min(first + PRODUCTS_PER_PAGE, PRODUCTS + 1))
+        cards = "".join(map(card, sorted({1, *shown})))  # the first is advertised on every page
+        onward = [f"/shop/?page={page + 1}"] if shown[-1] < PRODUCTS else []
+        stock = json.dumps({f"P{number}": number % 4 for number in shown})
+        html = f"<ul>{cards}</ul><script>var stock = {stock};</script>"
+        site.page("/shop/" if page == 1 else f"/shop/?page={page}", onward, "Shop", html)
+
+
+def card(number: int) -> str:
+    price = f"{number * 99.5:,.2f}".translate(str.maketrans(",.", ".,"))
+    return f'<li class="card" data-sku="P{number}"><h2>Lamp {number}</h2><b>{price} €</b></li>'
+
+
+def add_api(site: Site) -> None:
+    for after in range(0, ORDERS, ORDERS_PER_PAGE):
+        ids = range(after + 1, min(after + ORDERS_PER_PAGE, ORDERS) + 1)
+        orders = [{"id": n, "amount": {"total": f"{n}.50"}, "at": 1709649000 - n} for n in ids]
+        body = json.dumps({"orders": orders, "cursor": ids[-1] if ids[-1] < ORDERS else None})
+        path = f"/api/orders?after={after}" if after else "/api/orders"
+        site.route(path, Reply(body=body, headers={"Content-Type": "application/json"}))
+
+
+if __name__ == "__main__":
+    with Site(port=int(sys.argv[1]) if sys.argv[1:] else 8000) as site:
+        for add in (add_news, add_shop, add_api):
+            add(site)
+        print(f"Serving {site.url()} until Ctrl-C", flush=True)
+        with suppress(KeyboardInterrupt):
+            threading.Event().wait()
