@@ -7,6 +7,7 @@ from celery.app.utils import Settings as CelerySettings
 from celery.loaders.app import AppLoader
 from kombu import Exchange, Queue
 
+from everypage.audit.checks import beat_schedule
 from everypage.model.broker import celery_transport
 from everypage.model.settings import load_settings
 
@@ -23,6 +24,9 @@ class _Loader(AppLoader):  # type: ignore[misc]
             "event_exchange": "everypage.events",
             "event_queue_prefix": "everypage.events",
             "task_acks_late": True,
+            "beat_schedule": beat_schedule(),
+            # Celery's default keeps a file, which could be the host project's.
+            "beat_scheduler": "celery.beat:Scheduler",
             "worker_pool": "threads",
             "worker_consumer": "everypage_tasks.consumer:Consumer",
             "worker_concurrency": 32,

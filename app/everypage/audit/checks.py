@@ -11,8 +11,29 @@ class Check(NamedTuple):
     target: str
 
 
+def task_name(check: Check) -> str:
+    return f"everypage.check.{check.name}"
+
+
+def beat_schedule() -> dict[str, object]:
+    """A message expires when the next is due, so none pile up as work while no worker runs."""
+    return {
+        check.name: {
+            "task": task_name(check),
+            "schedule": check.every_seconds,
+            "options": {"expires": check.every_seconds},
+        }
+        for check in CHECKS
+    }
+
+
 CHECKS: list[Check] = [
+    Check("consistency", 30, "everypage.audit.duties:check_consistency"),
+    Check("stale_tasks", 10, "everypage.audit.duties:recover_stale_tasks"),
+    Check("node_health", 60, "everypage.audit.duties:check_nodes"),
+    Check("clean_up", 300, "everypage.audit.duties:clean_up"),
     Check("deletions", 600, "everypage.jobs.deletion:finish_deletions"),
     Check("recrawls", 5, "everypage.jobs.recrawl:start_due_passes"),
+    Check("proxies", 10, "everypage.jobs.refill:refill_pools"),
     Check("history", 3600, "everypage.jobs.recrawl:expire_history"),
 ]

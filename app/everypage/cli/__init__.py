@@ -30,6 +30,7 @@ COMMANDS = {
         "resume": ("operate", "Go on with a paused or cancelled job."),
         "cancel": ("operate", "End a job, and keep its results."),
         "delete": ("operate", "Remove a job and its results."),
+        "proxies": ("proxies", "Add, list, remove or check proxies."),
         "doctor": ("diagnose", "Check Redis, SQL, clocks and disk space."),
     },
     "Processes": {

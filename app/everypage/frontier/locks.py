@@ -3,6 +3,7 @@
 import threading
 from contextlib import suppress
 from secrets import token_urlsafe
+from typing import Any
 
 from everypage.frontier.connection import REDIS_TROUBLE, RedisClient
 from everypage.frontier.shard import run_script
@@ -10,6 +11,11 @@ from everypage.frontier.shard import run_script
 
 class LockLost(Exception):
     """The lock expired or vanished, so another process may be doing this work."""
+
+
+def take_turn(client: Any, key: str, turn_ms: int) -> bool:
+    """True for the first to ask in each `turn_ms`."""
+    return bool(client.set(key, 1, nx=True, px=turn_ms))
 
 
 class Lock:

@@ -114,6 +114,8 @@ def revise_job(
     changes: dict[str, Any] = {"revision": stored.revision + 1}
     if job:
         changes["definition"] = job.model_dump_json()
+    if job and job.body != stored.job.body:
+        changes["skipped_bodies"] = True
     if control:
         changes["control"] = control
     update_job(connection, stored.run.job_id, **changes)

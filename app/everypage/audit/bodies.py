@@ -1,0 +1,56 @@
+"""Stored bodies against their hashes."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from hashlib import sha256
+from itertools import chain, islice, takewhile
+from secrets import token_bytes
+
+from everypage.audit.problems import Findings, Kind, Problem
+from everypage.model.stored import StoredJob
+from everypage.store import evidence
+from everypage.store.bodies import read_body
+from everypage.store.database import Database
+from everypage.store.statements import AnyRow
+
+SAMPLED_PAGES = 100
+
+
+def check_bodies(database: Database, stored: StoredJob, findings: Findings, *, deep: bool) -> int:
+    """Returns how many pages' bodies were read."""
+    run = stored.run
+    some_never_kept = not stored.job.body or database.read(
+        lambda sql: evidence.skipped_bodies(sql, run.job_id)
+    )
+
+    @lru_cache(maxsize=1024)
+    def fault_of(content_hash: bytes) -> str | None:
+        try:
+            body = database.read(lambda sql: read_body(sql, run.job_id, content_hash))
+        except ValueError:
+            return "cannot be decompressed"
+        if body is None:
+            return "is missing"
+        return None if sha256(body).digest() == content_hash else "does not match its hash"
+
+    def pages_after(after: bytes) -> Iterator[AnyRow]:
+        step = partial(evidence.hashed_pages, run=run, limit=SAMPLED_PAGES)
+        while rows := database.read(partial(step, after=after)):
+            yield from rows
+            after = rows[-1].fingerprint
+
+    # Fingerprints are random, so those that follow a random one are a fair sample.
+    start, checked = token_bytes(16), 0
+    before = takewhile(lambda page: page.fingerprint <= start, pages_after(b""))
+    for key, url, content_hash, is_stale in islice(
+        chain(pages_after(start), before), None if deep else SAMPLED_PAGES
+    ):
+        fault = fault_of(content_hash)
+        # A page that fails keeps its last good hash, even if a repair has deleted that body.
+        if fault == "is missing" and (some_never_kept or is_stale):
+            continue
+        checked += 1
+        if fault:
+            detail = f"its body {fault}"
+            findings.add(Problem(Kind.BODY_MISMATCH, url, detail, key, content_hash=content_hash))
+    return checked

@@ -1,0 +1,239 @@
+"""Compares one shard with SQL while both may be changing.
+
+A scan only raises suspects. Each is then looked at in Redis, in the outbox, in SQL and in Redis
+again, in that order: an event that is not in the outbox by then is in the row. A problem is what
+several such rounds find unchanged, so no writer need be running and none is waited for.
+"""
+
+import struct
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
+from everypage.audit.agreement import status_in, with_row, within_redis
+from everypage.audit.partitions import Partition
+from everypage.audit.problems import MOST_KEPT, Findings, Kind, Problem
+from everypage.frontier import inspection, outbox
+from everypage.frontier.inspection import SEEN, STATUS_BITS, RunLook
+from everypage.frontier.shard import Shard
+from everypage.model.entry import Entry
+from everypage.model.event import Result
+from everypage.model.reason import Status
+from everypage.model.stored import StoredJob
+from everypage.store import evidence, jobs, shards
+from everypage.store.database import Database
+from everypage.store.statements import AnyRow
+
+_PAUSES_SECONDS = (0.02, 0.05, 0.1, 0.2)
+_MOST_SUSPECTS = 30_000
+_EVENTS_PER_STEP = 50
+_WAITING = frozenset(code for code in range(7) if status_in(code) == Status.WAITING)
+
+
+class Comparison:
+    def __init__(
+        self, database: Database, shard: Shard, stored: StoredJob, findings: Findings
+    ) -> None:
+        self._database = database
+        self._shard = shard
+        self._stored = stored
+        self._run = stored.run
+        self._findings = findings
+        self._suspects: set[bytes] = set()
+        self._unqueued: set[bytes] = set()  # waiting, and not yet met in a queue
+        self._found = 0
+        self._going = self._look() is not None
+
+    def take_rows(self, rows: Sequence[AnyRow]) -> None:
+        if not self._going:
+            return
+        ours = [row for row in rows if row[5] == self._shard.number]
+        codes = inspection.look_at_urls(self._shard, self._run, [row[0] for row in ours])
+        for (key, _, status, queue, reason, _, _, _), code in zip(ours, codes, strict=True):
+            is_waiting = code & STATUS_BITS in _WAITING
+            if is_waiting:
+                self._unqueued.add(key)
+            if with_row(code, status, queue, reason) or within_redis(code, is_waiting):
+                self._suspects.add(key)
+        self._suspect(())
+
+    def end_partition(self, partition: Partition, known: set[bytes]) -> None:
+        """`known` has the fingerprints of the partition's rows, which have all been taken."""
+        if not self._going:
+            return
+        entries = inspection.waiting_entries(self._shard, self._run)
+        for key in partition.within(entry[:16] for entry in entries):
+            if key in self._unqueued:
+                self._unqueued.remove(key)
+            else:
+                self._suspect((key,))
+        while self._unqueued:
+            self._suspect((self._unqueued.pop(),))
+        for fingerprints in inspection.known_fingerprints(self._shard, self._run):
+            self._suspect(partition.absent(fingerprints, known))
+        self._settle_suspects()
+
+    def check_shard(self) -> None:
+        if self._going:
+            for check in (self._outbox_faults, self._counter_faults, self._slot_faults):
+                self._report(_lasting(check))
+
+    def _suspect(self, fingerprints: Iterable[bytes]) -> None:
+        self._suspects.update(fingerprints)
+        if len(self._suspects) >= _MOST_SUSPECTS:
+            self._settle_suspects()
+
+    def _settle_suspects(self) -> None:
+        suspects, self._suspects = [key for key in self._suspects if len(key) == 16], set()
+
+        def look_again() -> list[Problem]:
+            faults = self._url_faults(suspects) if suspects and self._going else []
+            suspects[:] = {fault.fingerprint for fault in faults if fault.fingerprint}
+            return faults
+
+        self._report(_lasting(look_again))
+
+    def _report(self, problems: list[Problem]) -> None:
+        if problems and self._look():
+            for problem in problems:
+                self._findings.add(problem)
+            self._found += len(problems)
+            if self._found >= MOST_KEPT:
+                self._give_up(f"has over {MOST_KEPT:,} problems, so the rest of it")
+
+    def _url_faults(self, suspects: list[bytes]) -> list[Problem]:
+        shard, run = self._shard, self._run
+        before = inspection.look_at_urls(shard, run, suspects)
+        if not (look := self._look()):
+            return []
+        unwritten, _ = self._unwritten(look)
+        found = self._database.read(lambda sql: evidence.rows_of(sql, run, suspects))
+        rows, wanted = {row.fingerprint: row for row in found}, set(suspects)
+        queued, entries = Counter[bytes](), {}
+        for packed in inspection.waiting_entries(shard, run):
+            if packed[:16] in wanted:
+                queued[packed[:16]] += 1
+                entries[packed[:16]] = packed
+        leased = {packed[:16]: packed for packed in inspection.leased_entries(shard, run)}
+        after = inspection.look_at_urls(shard, run, suspects)
+
+        problems = []
+        for key, code, later_code in zip(suspects, before, after, strict=True):
+            if code != later_code or (key in leased and status_in(code) == Status.WAITING):
+                continue
+            row, faults = rows.get(key), [within_redis(code, queued[key])]
+            if row and key not in unwritten:
+                faults.append(with_row(code, row.status, row.queue, row.reason))
+            elif code & (STATUS_BITS | SEEN) and key not in unwritten:
+                faults.append((Kind.MISSING_ROW, "Redis has it, but SQL does not"))
+            entry = None if row else _unpacked(entries.get(key) or leased.get(key))
+            url = row.url if row else entry.url if entry else None
+            problems += [
+                Problem(
+                    kind,
+                    url,
+                    detail,
+                    key,
+                    shard.number,
+                    entry=entry if kind == Kind.MISSING_ROW else None,
+                )
+                for kind, detail in filter(None, faults)
+            ]
+        return problems
+
+    def _unwritten(self, look: RunLook) -> tuple[set[bytes], int]:
+        """The URLs that the outbox admits or ends, and the last of its events that is gone."""
+        fingerprints, last, last_gone = set[bytes](), 0, 0
+        while last < look.sequence:
+            events = outbox.read_events(self._shard, look.epoch, last, _EVENTS_PER_STEP)
+            if not events:
+                return fingerprints, look.sequence
+            for event in events:
+                if event.sequence != last + 1:
+                    last_gone = event.sequence - 1
+                last = event.sequence
+                if event.run == self._run and isinstance(event.data, Result):
+                    fingerprints.update(e.fingerprint for e in (event.data.entry, *event.queued))
+        return fingerprints, last_gone
+
+    def _outbox_faults(self) -> list[Problem]:
+        if not (look := self._look()) or self._unwritten(look)[1] <= self._position().written:
+            return []
+        detail = f"events are neither in the outbox of shard {self._shard.number} nor in SQL"
+        return [Problem(Kind.OUTBOX_GAP, None, detail, shard=self._shard.number)]
+
+    def _counter_faults(self) -> list[Problem]:
+        if not (look := self._look()):
+            return []
+        number, faults = self._shard.number, []
+        if look.running != look.leased:
+            faults.append(f"{look.running - look.leased:+} running URLs against its leases")
+        if not self._unwritten(look)[0]:
+            loaded, unloaded = self._database.read(
+                lambda sql: evidence.open_rows_in_shard(sql, self._run, number)
+            )
+            # A row is in Redis a moment before it is marked as loaded.
+            counted = look.waiting + look.running
+            excess = counted - min(max(counted, loaded), loaded + unloaded)
+            if excess and self._look() == look:
+                faults.append(f"{excess:+} open URLs against its rows")
+        details = (f"shard {number} counts {fault}" for fault in faults)
+        return [Problem(Kind.COUNTER_MISMATCH, None, detail, shard=number) for detail in details]
+
+    def _slot_faults(self) -> list[Problem]:
+        names = inspection.gate_names(self._shard, self._run)
+        if self._stored.job.polite_by == "domain":
+            names = chain(names, inspection.requested_hosts(self._shard))
+        return [
+            Problem(
+                Kind.SLOT_MISMATCH,
+                None,
+                f"{gate.name} counts {gate.slots - gate.leases:+} slots against its leases",
+                shard=self._shard.number,
+                host=gate.name,
+            )
+            for gate in inspection.look_at_gates(self._shard, self._run, names)
+            if gate.slots != gate.leases
+        ]
+
+    def _position(self) -> shards.Position:
+        return self._database.read(lambda sql: shards.read_position(sql, self._shard.number))
+
+    def _look(self) -> RunLook | None:
+        """None if the crawl would not go on from what the shard holds, but from SQL."""
+        position, look = self._position(), inspection.look_at_run(self._shard, self._run)
+        stored = self._database.read(lambda sql: jobs.job_by_id(sql, self._run.job_id))
+        if not stored or stored.run != self._run or stored.control == "cancelled":
+            self._going = False
+            return None
+        in_step = look.epoch == position.epoch and position.written <= look.sequence
+        if in_step and look.ready and (look.live or look.seal == position.seal):
+            return look
+        if stored.open_urls:
+            self._give_up("is yet to be loaded from SQL, so it")
+        self._going = False
+        return None
+
+    def _give_up(self, why: str) -> None:
+        note = f"Redis's shard {self._shard.number} {why} was not compared."
+        if note not in self._findings.notes:
+            self._findings.notes.append(note)
+        self._going = False
+
+
+def _lasting(look: Callable[[], list[Problem]]) -> list[Problem]:
+    problems = look()
+    for pause in _PAUSES_SECONDS:
+        if problems:
+            time.sleep(pause)
+            again = set(look())
+            problems = [problem for problem in problems if problem in again]
+    return problems
+
+
+def _unpacked(packed: bytes | None) -> Entry | None:
+    try:
+        return Entry.unpack(packed) if packed else None
+    except (ValueError, struct.error):
+        return None

@@ -1,0 +1,142 @@
+"""Puts right what the audit finds. SQL is mended first, and Redis is then restored from it."""
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from everypage.audit.problems import Kind, Problem, Report
+from everypage.audit.verify import VERIFY, current, examine, keep
+from everypage.crawl.services import Services
+from everypage.frontier import epochs, runs
+from everypage.frontier import mending as redis_mending
+from everypage.frontier.shard import Shard
+from everypage.jobs.notify import notify
+from everypage.jobs.writers import Writers
+from everypage.model.stored import StoredJob
+from everypage.store import mending
+from everypage.store.jobs import lock_job
+from everypage.store.ledger import Ledger
+
+REPAIR = "repair"
+# Their repair deletes something, or alters a table, so it waits for a person to ask.
+DESTRUCTIVE = {Kind.DUPLICATE, Kind.WRONG_FINGERPRINT, Kind.MISSING_INDEX, Kind.BODY_MISMATCH}
+
+_RESTORE_SECONDS = 600
+_NO_RESTORE = {Kind.SLOT_MISMATCH, Kind.OUTBOX_GAP}
+
+
+def repair(
+    services: Services, stored: StoredJob, *, deep: bool = False, leave: Collection[Kind] = ()
+) -> Report:
+    """Returns the audit that follows, with what was repaired. The kinds in `leave` are not."""
+    report = examine(services, stored, deep=deep)
+    tried: dict[Problem, None] = {}
+    repairs: list[str] = []
+    # One repair can uncover another, and only so many of a kind are named at once.
+    while fresh := [p for p in report.problems if p.kind not in leave and p not in tried]:
+        tried |= dict.fromkeys(fresh)
+        stored = current(services, stored)
+        repairs += _mend_sql(services, stored, fresh) + _mend_redis(services, stored, fresh)
+        # One bad body in a sample means that there may be more outside it.
+        deep = deep or any(problem.kind == Kind.BODY_MISMATCH for problem in fresh)
+        report = examine(services, stored, deep=deep)
+    if repairs:
+        left = set(report.problems)
+        report = replace(report, repaired=[p for p in tried if p not in left], repairs=repairs)
+        keep(services, stored, REPAIR, report)
+    keep(services, stored, VERIFY, report)
+    return report
+
+
+def _mend_sql(services: Services, stored: StoredJob, problems: list[Problem]) -> list[str]:
+    run, database = stored.run, services.database
+    ours = [p for p in problems if p.shard is None or p.kind == Kind.MISSING_ROW]
+    if not ours:
+        return []
+
+    def keys_of(*kinds: Kind) -> list[bytes]:
+        return [p.fingerprint for p in ours if p.kind in kinds and p.fingerprint]
+
+    def mend(connection: Connection) -> list[str]:
+        if not (locked := lock_job(connection, run.job_id)) or locked.run != run:
+            return []
+        extras = [problem.row_id for problem in ours if problem.row_id]
+        mending.delete_rows(connection, extras)
+        missing = [problem for problem in ours if problem.kind == Kind.MISSING_ROW]
+        entries = [problem.entry for problem in missing if problem.entry]
+        Ledger(connection, locked, database.shards).admit(entries)  # the recount saves its totals
+        mending.force_open(connection, run, [entry.fingerprint for entry in entries])
+        hashes = list({problem.content_hash for problem in ours if problem.content_hash})
+        reopened = mending.discard_bodies(connection, run, hashes)
+        mending.discard_links(connection, run, keys_of(Kind.DAMAGED_LINKS))
+        unsound = keys_of(Kind.STATUS_MISMATCH, Kind.DAMAGED_LINKS)
+        reopened += mending.force_open(connection, run, unsound)
+        mending.recount(connection, run)
+        counts = {
+            "Rows deleted as doubled or misfiled": len(extras),
+            "Missing rows restored as waiting": len(entries),
+            "Missing rows given up, as nothing names their URL": len(missing) - len(entries),
+            "Damaged bodies deleted": len(hashes),
+            "Pages set to waiting, to be fetched again": reopened,
+        }
+        done = [f"{what}: {count:,}." for what, count in counts.items() if count]
+        return [*done, "Recounted the totals from the rows."]
+
+    done = database.write(mend)
+    if any(problem.kind == Kind.MISSING_INDEX for problem in ours):
+        try:
+            database.write(mending.restore_key_index)
+            done.append("Restored the unique index.")
+        except IntegrityError:
+            done.append(
+                "The unique index cannot be restored while another job or pass has doubles."
+            )
+    return done
+
+
+def _mend_redis(services: Services, stored: StoredJob, problems: list[Problem]) -> list[str]:
+    done, restoring = [], []
+    for shard in services.shards:
+        ours = [
+            problem for problem in problems if problem.shard == shard.number and not problem.entry
+        ]
+        kinds = {problem.kind for problem in ours}
+        if kinds & {Kind.SLOT_MISMATCH, Kind.RUNNING_WITHOUT_LEASE}:
+            redis_mending.recount_slots(shard, [problem.host for problem in ours if problem.host])
+            done.append(f"Recounted the hosts' slots in shard {shard.number} from the leases.")
+        if Kind.OUTBOX_GAP in kinds:
+            epochs.halt(shard)
+        elif kinds - _NO_RESTORE:
+            redis_mending.relist_queues(shard, stored.run)
+            runs.mark_stale(shard, stored.run)
+        else:
+            continue
+        restoring.append(shard)
+        done.append(f"Rebuilt the job's keys in shard {shard.number} from SQL.")
+    notify(services, stored.run.job_id)
+    if restoring:
+        _with_a_writer(services, lambda: all(_is_restored(services, s, stored) for s in restoring))
+    return done
+
+
+def _is_restored(services: Services, shard: Shard, stored: StoredJob) -> bool:
+    now = current(services, stored)
+    if not shard.state().live:
+        return False
+    if stored.run in runs.list_runs(shard):
+        return runs.run_state(shard, stored.run).ready
+    return now.run != stored.run or now.seeding or not now.open_urls or now.control == "cancelled"
+
+
+def _with_a_writer(services: Services, is_done: Callable[[], bool]) -> None:
+    """This one stands by if another is alive. If it is cut short, the next goes on from there."""
+    writers, deadline = Writers(services), time.monotonic() + _RESTORE_SECONDS
+    writers.start()
+    try:
+        while not is_done() and time.monotonic() < deadline:
+            time.sleep(0.05)
+    finally:
+        writers.stop()

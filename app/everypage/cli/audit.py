@@ -1,0 +1,52 @@
+"""`verify`."""
+
+import click
+
+from everypage.audit.verify import current, verify
+from everypage.cli.output import say, show, show_json
+from everypage.cli.shared import json_option, with_job
+from everypage.crawl.services import Services
+from everypage.frontier.nodes import list_nodes
+from everypage.local.crawling import with_redis
+from everypage.model.stored import StoredJob
+from everypage.report.audit import audit_lines
+from everypage.report.terminal import counted
+
+
+@click.command("verify")
+@click.option("--repair", "to_repair", is_flag=True, help="Fix what is found, and check again.")
+@click.option("--deep", is_flag=True, help="Read every body, not a sample.")
+@json_option
+@with_job
+def verify_command(
+    services: Services, stored: StoredJob, to_repair: bool, deep: bool, as_json: bool
+) -> None:
+    """Check that no URL is lost or doubled. Exits with 1 if there is a problem."""
+    with with_redis(services):
+        if to_repair:
+            from everypage.audit.repair import repair
+
+            report = repair(services, stored, deep=deep)
+        else:
+            report = verify(services, stored, deep=deep)
+        outlook = _outlook(services, current(services, stored)) if report.open_urls else []
+    if as_json:
+        show_json(report.as_json())
+        say(*outlook)
+    else:
+        show(*audit_lines(report.as_json()), *outlook)
+    if not report.ok:
+        raise SystemExit(1)
+
+
+def _outlook(services: Services, stored: StoredJob) -> list[str]:
+    """Who will fetch the URLs that are still open."""
+    if not stored.open_urls:
+        return []
+    if stored.control != "running":
+        who = f"The job is {stored.control}: `everypage resume` lets it go on."
+    elif any(node.alive and node.details.threads for node in list_nodes(services.redis)):
+        who = "The running workers will fetch what is left."
+    else:
+        who = "No worker is running: start `everypage up`, or run the job's `crawl` command again."
+    return [f"{counted(stored.open_urls, 'URL')} still to fetch. {who}"]

@@ -1,0 +1,39 @@
+"""An audit's report in words. It takes the report as JSON, as SQL keeps it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from everypage.audit.problems import MOST_KEPT
+from everypage.report.terminal import counted
+
+_SHOWN_OF_A_KIND = 10
+
+
+def audit_lines(report: dict[str, Any]) -> Iterator[str]:
+    if "repairs" in report:
+        yield f"Repaired {counted(sum(report['repaired_counts'].values()), 'problem')}:"
+        yield from _listed(report["repaired"], report["repaired_counts"])
+        yield from report["repairs"]
+    bodies = "1 body" if report["bodies"] == 1 else f"{report['bodies']:,} bodies"
+    checked = f"{counted(report['urls'], 'URL')}, {counted(report['links'], 'link')} and {bodies}"
+    if report["ok"]:
+        yield f"Audit passed: nothing lost, nothing doubled. Checked {checked}."
+    else:
+        problems = counted(sum(report["problem_counts"].values()), "problem")
+        yield f"Audit FAILED: {problems}. Checked {checked}."
+        yield from _listed(report["problems"], report["problem_counts"])
+    yield from report["notes"]
+    if report["cut_short_by"]:
+        flags = " and ".join(f"--{rule.replace('_', '-')}" for rule in report["cut_short_by"])
+        yield f"The audit covers what was admitted; {flags} left other URLs out."
+    if not report["ok"] and "repairs" not in report:
+        yield f"To fix it: everypage verify --repair --job {report['job']}"
+
+
+def _listed(problems: list[dict[str, Any]], counts: dict[str, int]) -> Iterator[str]:
+    for kind, count in counts.items():
+        for problem in [each for each in problems if each["kind"] == kind][:_SHOWN_OF_A_KIND]:
+            yield "  " + ": ".join(filter(None, (kind, problem["url"], problem["detail"])))
+        if count > _SHOWN_OF_A_KIND:
+            at_least = "at least " if count >= MOST_KEPT else ""
+            yield f"  {kind}: {at_least}{count - _SHOWN_OF_A_KIND:,} more"

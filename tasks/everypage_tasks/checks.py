@@ -1,0 +1,35 @@
+"""The periodic checks as Celery tasks, for `celery -A everypage_tasks beat`."""
+
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from everypage.audit.checks import CHECKS, Check, task_name
+from everypage.model.settings import load_settings
+from everypage_tasks.celery_app import app
+
+if TYPE_CHECKING:
+    from everypage.crawl.services import Services
+
+
+@cache
+def _services() -> "Services":
+    from everypage.crawl.services import Services
+
+    return Services(load_settings())
+
+
+def _register(check: Check) -> None:
+    def run() -> dict[str, Any]:
+        from everypage.audit.turns import run_check
+        from everypage.crawl.services import trouble_explained
+
+        with trouble_explained(load_settings()):
+            return run_check(_services(), check)
+
+    # Acknowledged at once: a long audit would outlast the visibility timeout, and the next turn
+    # makes up for one that is lost.
+    app.task(name=task_name(check), shared=False, ignore_result=True, acks_late=False)(run)
+
+
+for _check in CHECKS:
+    _register(_check)
