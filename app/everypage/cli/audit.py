@@ -35,6 +35,8 @@ def verify_command(
         say(*outlook)
     else:
         show(*audit_lines(report.as_json()), *outlook)
+        if flags := [f"--{rule.replace('_', '-')}" for rule in report.cut_short_by]:
+            show(f"{' and '.join(flags)} cut the crawl short. The audit covers what was admitted.")
     if not report.ok:
         raise SystemExit(1)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from everypage.audit.verify import verify
 from everypage.cli.job_options import job_flags, read_request
 from everypage.cli.output import say, show, show_json
 from everypage.cli.running import conclude, crew_options, output_option, run_to_end
@@ -11,10 +12,11 @@ from everypage.cli.shared import json_option, open_services, with_settings
 from everypage.crawl.services import Services
 from everypage.jobs.job_file import JobRequest
 from everypage.jobs.submit import Submission, submit
-from everypage.local.crawling import Crew
+from everypage.local.crawling import Crew, with_redis
 from everypage.model.errors import BadInput
 from everypage.model.extract import EXTRACTION_OPTIONS
 from everypage.model.settings import Settings
+from everypage.report.estimate import estimate
 from everypage.report.export import Kind, check_format
 from everypage.report.formats import writer_for
 from everypage.report.status import job_status
@@ -64,6 +66,8 @@ def crawl_command(
             )
         if stored.finished_at:
             say(f"Job {stored.name} had already finished. `everypage recrawl` fetches it again.")
+            with with_redis(services):
+                verify(services, stored)
             status = job_status(services, stored.run.job_id)
         else:
             status = run_to_end(services, stored, Crew(workers, threads))
@@ -102,7 +106,7 @@ def report_bad_line(number: int, problem: str) -> None:
 
 def _submit(services: Services, request: JobRequest, named: bool) -> Submission:
     submission = submit(services, request, named=named, on_bad_line=report_bad_line)
-    say(*opening(submission))
+    say(*opening(submission), *estimate(services, submission.stored))
     if submission.changes.keys() & EXTRACTION_OPTIONS:
         say("Pages that were already fetched keep their values until `everypage reextract`.")
     return submission

@@ -4,12 +4,15 @@ import time
 
 import click
 
+from everypage.audit.verify import verify
 from everypage.cli.output import say, show, show_json
 from everypage.cli.progress import Progress
 from everypage.cli.shared import Command
-from everypage.crawl.services import Services
+from everypage.crawl.services import TROUBLE, Services, describe_trouble
 from everypage.local.crawling import DEFAULT_THREADS, Crew, follow_to_end, running_stack
+from everypage.local.stack import Stack
 from everypage.model.stored import StoredJob
+from everypage.report.audit import audit_lines
 from everypage.report.export import Export, Kind, exported
 from everypage.report.formats import Writer
 from everypage.report.status import JobStatus, job_status
@@ -17,6 +20,7 @@ from everypage.report.summary import count_line, findings, pages_got
 from everypage.report.terminal import counted, spoken_duration
 from everypage.store.exports import has_items
 from everypage.store.jobs import unfinished_jobs
+from everypage.store.reports import latest_report
 
 threads_option = click.option(
     "--threads",
@@ -60,12 +64,25 @@ def run_to_end(services: Services, stored: StoredJob, crew: Crew) -> JobStatus:
     try:
         with running_stack(services, crew) as stack, Progress(services) as progress:
             status = follow_to_end(services, stack, job_id, progress.on_status, progress.on_trouble)
+            _audit(services, stack, stored, progress)
     except KeyboardInterrupt:
         counts = count_line(job_status(services, job_id))
         say(f"Stopped at {counts}. Run the same command to resume.")
         raise
     say(f"The crawl took {spoken_duration(time.monotonic() - started_at)}.")
     return status
+
+
+def _audit(services: Services, stack: Stack, stored: StoredJob, progress: Progress) -> None:
+    """Waits through an outage, as the crawl did."""
+    while True:
+        try:
+            verify(services, stored)
+            return
+        except TROUBLE as error:
+            progress.on_trouble(describe_trouble(services.settings, error))
+            stack.check()
+            time.sleep(0.5)
 
 
 def conclude(
@@ -75,12 +92,15 @@ def conclude(
     as_json: bool,
     kind: Kind = "pages",
 ) -> None:
-    """Print the summary, export, and exit with the status that the result deserves."""
+    """Print the summary and latest audit, export, and exit with the status that the result deserves."""
     stored = status.stored
     to_standard_output = writer is not None and writer.path is None
     tell = say if as_json or to_standard_output else show
     tell(f"Job {stored.name} is {stored.state}: {count_line(status)}.")
     tell(*findings(services, status))
+    audit = services.database.read(lambda sql: latest_report(sql, stored.run.job_id))
+    if audit:
+        tell(*audit_lines(audit.report))
     if writer:
         written = writer.write(
             exported(services.database, stored, Export(kind, bodies=writer.needs_body))
@@ -92,6 +112,6 @@ def conclude(
     if may_list and services.database.read(lambda sql: has_items(sql, stored.run)):
         say("To get the extracted items: everypage export --items -o items.csv")
     if as_json and not to_standard_output:
-        show_json(status.as_json())
-    if not pages_got(status):
+        show_json(status.as_json() | {"audit": audit and audit.report})
+    if not (audit and audit.ok and pages_got(status)):
         raise SystemExit(1)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
+from everypage.audit.scheduler import scheduling
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
 from everypage.jobs.reconcile import seal_shards
 from everypage.local.lifeline import watch_parent
@@ -15,6 +16,7 @@ from everypage.report.status import JobStatus, job_status
 
 DEFAULT_THREADS = 32
 
+_SCHEDULER_DELAY_SECONDS = 5
 _POLL_SECONDS = 0.2
 
 
@@ -40,7 +42,8 @@ def running_stack(services: Services, crew: Crew) -> Iterator[Stack]:
         roles.append(Role(f"worker-{number}", worker_command(crew.threads), env))
     with Stack(settings, roles, before_redis_stops=partial(seal_shards, services)) as stack:
         services.check_redis()
-        yield stack
+        with scheduling(services, after_seconds=_SCHEDULER_DELAY_SECONDS):
+            yield stack
 
 
 @contextmanager

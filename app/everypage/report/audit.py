@@ -23,9 +23,6 @@ def audit_lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"Audit FAILED: {problems}. Checked {checked}."
         yield from _listed(report["problems"], report["problem_counts"])
     yield from report["notes"]
-    if report["cut_short_by"]:
-        flags = " and ".join(f"--{rule.replace('_', '-')}" for rule in report["cut_short_by"])
-        yield f"The audit covers what was admitted; {flags} left other URLs out."
     if not report["ok"] and "repairs" not in report:
         yield f"To fix it: everypage verify --repair --job {report['job']}"
 
