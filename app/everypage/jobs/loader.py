@@ -6,6 +6,7 @@ It runs in the thread that writes the shard's outbox, so it never races with a c
 import logging
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 
 from sqlalchemy import Connection
 
@@ -13,7 +14,7 @@ from everypage.crawl.services import Services
 from everypage.frontier import runs
 from everypage.frontier.runs import RunState
 from everypage.frontier.shard import Shard
-from everypage.jobs.memory import watch_memory
+from everypage.jobs.memory import loadable_bytes, watch_memory
 from everypage.jobs.paging import ROWS_PER_STEP, Pager
 from everypage.model.entry import Run
 from everypage.model.stored import StoredJob
@@ -24,6 +25,9 @@ from everypage.store.ledger import entry_of
 from everypage.store.statements import AnyRow
 
 _WORTH_HURRYING = 1000
+_WAITING_WHEN_FULL = 32
+_BYTES_WHEN_FULL = 64 * 1024
+_OVERHEAD_BYTES_PER_URL = 160
 # When Redis is short of memory, a run gets just enough to keep the workers busy.
 _WAITING_WHEN_CROWDED = 500
 
@@ -64,8 +68,10 @@ class Loader:
             return rows, backlog.has_unloaded_beyond(sql, stored.run, shard.number, len(rows))
 
         rows, more = self._database.read(choose)
+        entries = [(entry_of(row).pack(stored.job), bool(row.reopened)) for row in rows]
+        if rows and (most := self._room_for(entries, state)) < len(rows):
+            rows, entries, more, fits = rows[:most], entries[:most], True, False
         if rows or more != state.backlog:
-            entries = [(entry_of(row).pack(stored.job), bool(row.reopened)) for row in rows]
             runs.load(shard, self._writer, stored.run, entries, backlog=more)
         if rows:
             self._database.write(lambda sql: backlog.mark_loaded(sql, [row.id for row in rows]))
@@ -80,6 +86,12 @@ class Loader:
         if strays := self._unload(stored, reopened=True):
             log.warning("Queueing %d URLs of %s that Redis had lost", strays, stored.name)
         return bool(strays)
+
+    def _room_for(self, entries: Sequence[tuple[bytes, bool]], state: RunState) -> int:
+        """A few are loaded even into a full Redis, or hosts would idle and the crawl never end."""
+        spare_bytes = max(loadable_bytes(self._shard), _BYTES_WHEN_FULL)
+        sizes = accumulate(len(entry) + _OVERHEAD_BYTES_PER_URL for entry, _ in entries)
+        return max(sum(size <= spare_bytes for size in sizes), _WAITING_WHEN_FULL - state.waiting)
 
     def _unload(self, stored: StoredJob, *, reopened: bool) -> int:
         number = self._shard.number

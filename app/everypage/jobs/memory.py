@@ -1,14 +1,22 @@
 """Our own watermark below Redis's `maxmemory`, so that finishing a page always has room."""
 
 import logging
+from math import inf
 
 from everypage.frontier.shard import Flag, Shard
 
 _CROWDED_SHARE = 0.6
 _ROOMY_SHARE = 0.5
+_LOADABLE_SHARE = 0.7
 _OUTBOX_SHARE = 0.15
 
 log = logging.getLogger("everypage")
+
+
+def loadable_bytes(shard: Shard) -> float:
+    """How much the loader may add. It counts in URLs, but some are long or carry large `meta`."""
+    memory = shard.memory()
+    return memory.limit_bytes * _LOADABLE_SHARE - memory.used_bytes if memory.limit_bytes else inf
 
 
 def watch_memory(shard: Shard) -> bool:

@@ -1,0 +1,1 @@
+"""What a URL, a page and a worker cost as a crawl grows. Run each module from the root."""
