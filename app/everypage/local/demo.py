@@ -1,4 +1,4 @@
-"""A crawl of a misbehaving local site, with a worker killed on the way, judged by the site's log."""
+"""A crawl of a misbehaving local site, with a worker killed on the way, judged by its log."""
 
 import os
 import signal
