@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from celery import Task
+from celery import Task, signals, uuid
 from celery.exceptions import Ignore, Reject, Retry
 from kombu.exceptions import OperationalError
 from redis import RedisError
@@ -14,6 +14,7 @@ from everypage.model.job import MAX_PRIORITY
 from everypage.model.reason import Status
 from everypage.model.settings import load_settings, mask_passwords
 from everypage.model.url import typed_url
+from everypage_tasks import receipts
 from everypage_tasks.celery_app import app
 from everypage_tasks.errors import FetchFailed, Waiting
 
@@ -33,10 +34,18 @@ class _Fetch(Task):  # type: ignore[misc]
         given = dict(zip(_PARAMETERS, args or (), strict=False)) | (kwargs or {})
         url = _checked(**given)
         del given["url"]
+        options["task_id"] = options.get("task_id") or uuid()
+        receipt = None
         try:
-            self.backend.client.ping()  # Celery would try it for 20 s, and name no fix
+            # Either way Redis is asked first: Celery would try it for 20 s, and name no fix.
+            if app.conf.broker_url.startswith("amqp"):
+                self.backend.client.ping()
+            else:
+                receipt = receipts.issue(options["task_id"], url, given)
+                options["headers"] = (options.get("headers") or {}) | {receipts.HEADER: receipt}
             return super().apply_async((url,), given, **options)
         except (RedisError, OperationalError, OSError) as error:
+            receipts.cancel(receipt)
             raise Unavailable(_no_broker(error)) from None
 
 
@@ -59,16 +68,25 @@ def fetch(
     from everypage.jobs.callers import Call
     from everypage.jobs.worker import Stopping
 
-    url = _checked(url, job, priority, meta, max_age)
+    receipt = self.request.get(receipts.HEADER)
     try:
+        url = _checked(url, job, priority, meta, max_age)
         page = self.crawler.ask(Call(self.request.id, url, job, priority, meta, max_age))
     except Stopping:
+        receipt = None
         raise Reject(requeue=True) from None
+    finally:
+        receipts.cancel(receipt)
     if page is None:
         raise Ignore  # its result is stored when the URL ends, by whichever worker lives then
     if page["status"] == Status.FAILED:
         raise FetchFailed(page)
     return page
+
+
+@signals.task_revoked.connect  # type: ignore[untyped-decorator]
+def _on_revoked(request: Any, **_: Any) -> None:
+    receipts.cancel(request.get(receipts.HEADER))
 
 
 def _report(outcomes: Sequence["Outcome"]) -> Any:

@@ -2,11 +2,15 @@
 
 import time
 
+from kombu.exceptions import OperationalError
+
 from everypage.crawl.duty import Duty
 from everypage.crawl.services import Services
 from everypage.frontier.nodes import list_nodes
 from everypage.model.broker import VISIBILITY_LEASES
+from everypage_tasks import receipts
 from everypage_tasks.celery_app import app
+from everypage_tasks.fetching import fetch
 from everypage_tasks.messages import WORKERS_EXCHANGE, worker_queue
 
 _MESSAGES_PER_SWEEP = 2000
@@ -18,7 +22,14 @@ class Sweep:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._missed_since: dict[str, float] = {}
-        self.duty = Duty("broker sweep", self._sweep, services.settings)
+        self._suspects: set[str] = set()
+        self.duty = Duty("broker sweep", self._sweep_if_up, services.settings)
+
+    def _sweep_if_up(self) -> float:
+        try:
+            return self._sweep()
+        except OperationalError:  # Celery's consumer reports a missing broker
+            return 1
 
     def _sweep(self) -> float:
         lease_seconds = self._services.settings.lease_seconds
@@ -39,4 +50,14 @@ class Sweep:
                 if now - since > 2 * VISIBILITY_LEASES * lease_seconds:
                     queue.declare()
                     queue.delete()
+        self._resend_lost_calls()
         return lease_seconds / 2
+
+    def _resend_lost_calls(self) -> None:
+        """Only a call that two sweeps in a row have missed, as one may just be in transit."""
+        missing = receipts.without_a_message()
+        for receipt in sorted(missing.keys() & self._suspects):
+            task_id, url, options = missing[receipt]
+            fetch.apply_async((url,), options, task_id=task_id)
+            receipts.cancel(receipt)
+        self._suspects = set(missing)

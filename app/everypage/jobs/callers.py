@@ -15,6 +15,7 @@ from everypage.crawl.services import Services
 from everypage.frontier import claims, keys, nodes, outbox
 from everypage.frontier.connection import REDIS_TROUBLE
 from everypage.frontier.locks import Lock
+from everypage.jobs.group_commit import GroupCommit
 from everypage.jobs.ledgers import JobGone, in_ledger
 from everypage.jobs.submit import as_standing
 from everypage.model.entry import Entry, Run, Trail, gate_of
@@ -56,7 +57,7 @@ def find_job(database: Database, name: str | None) -> StoredJob:
     )
 
 
-def ask(services: Services, feeder: Feeder, call: Call) -> Page | None:
+def ask(services: Services, feeder: Feeder, commits: GroupCommit, call: Call) -> Page | None:
     """The stored result, or None once the caller is recorded as waiting for one."""
     stored = find_job(services.database, call.job)
     url = typed_url(call.url, stored.job.drop_params)
@@ -69,7 +70,7 @@ def ask(services: Services, feeder: Feeder, call: Call) -> Page | None:
     if call.max_age is not None:
         oldest_ms = max(0, nodes.redis_now_ms(services.redis) - round(call.max_age * 1000))
     register = partial(_register, task_id=call.task_id, entry=entry, oldest_ms=oldest_ms)
-    answer, is_new = in_ledger(services.database, stored.run.job_id, register)
+    answer, is_new = commits.in_ledger(stored.run.job_id, register)
     if answer is None:
         with suppress(*REDIS_TROUBLE):  # the loader finds the row anyway
             shard = services.shard_for(url)

@@ -9,6 +9,7 @@ from everypage.crawl.services import TROUBLE, Services
 from everypage.crawl.signals import Signals
 from everypage.frontier import keys
 from everypage.jobs.callers import Answerer, Call, Deliver, Page, ask
+from everypage.jobs.group_commit import GroupCommit
 from everypage.jobs.writers import Writers
 
 # Below the supervisor's grace period, so that what is unfinished is put back, not left to stall.
@@ -27,6 +28,7 @@ class Worker:
         services.check_redis()
         self.feeder = feeder = Feeder(services, name, threads, publish)
         self._services = services
+        self._commits = GroupCommit(services.database)
         self._pulse = pulse = Pulse(services, name, "worker", threads)
         pulse.busy, feeder.on_outcome = lambda: feeder.busy, pulse.count
         self._writers = Writers(services, wanted=lambda: not pulse.writer_alive)
@@ -56,7 +58,7 @@ class Worker:
         with self.feeder.thread_in_use():
             while not self.feeder.duty.stopping:
                 try:
-                    return ask(self._services, self.feeder, call)
+                    return ask(self._services, self.feeder, self._commits, call)
                 except TROUBLE:
                     time.sleep(0.5)
         raise Stopping

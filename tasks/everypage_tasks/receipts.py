@@ -1,0 +1,50 @@
+"""Keeps a call safe where Celery's Redis transport does not.
+
+A worker pops a message and only then records it as unacknowledged, so one that is killed in
+between takes the call with it. Each call therefore leaves a receipt in a stream until a worker has
+committed it. A receipt whose message is neither queued nor unacknowledged is sent again.
+"""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from redis import RedisError
+
+from everypage.model.broker import KEY_PREFIX
+from everypage_tasks.celery_app import CALLS_QUEUE, app
+
+HEADER = "everypage_receipt"
+
+_RECEIPTS = f"{KEY_PREFIX}receipts"
+_PER_LOOK = 5000
+
+
+def issue(task_id: str, url: str, options: dict[str, Any]) -> str:
+    call = json.dumps([task_id, url, options])
+    return str(app.backend.client.xadd(_RECEIPTS, {"call": call}).decode())
+
+
+def cancel(receipt: str | None) -> None:
+    if receipt:
+        with suppress(RedisError):  # one that stays only repeats a call, which is harmless
+            app.backend.client.xdel(_RECEIPTS, receipt)
+
+
+def without_a_message() -> dict[str, list[Any]]:
+    """Calls by receipt. One that is on its way into or out of the queue is among them."""
+    redis = app.backend.client
+    newest = "+"
+    if next_in_line := redis.lindex(KEY_PREFIX + CALLS_QUEUE, -1):
+        if not (receipt := _receipt_of(json.loads(next_in_line))):
+            return {}
+        newest = f"({receipt}"
+    if not (taken := redis.xrange(_RECEIPTS, "-", newest, _PER_LOOK)):
+        return {}
+    held = {_receipt_of(json.loads(record)[0]) for record in redis.hvals(f"{KEY_PREFIX}unacked")}
+    calls = {receipt.decode(): fields[b"call"] for receipt, fields in taken}
+    return {receipt: json.loads(call) for receipt, call in calls.items() if receipt not in held}
+
+
+def _receipt_of(message: dict[str, Any]) -> str | None:
+    return message["headers"].get(HEADER)  # type: ignore[no-any-return]
