@@ -24,7 +24,7 @@ class DriftAlarm:
     sample_urls: list[str]
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"since": iso_time(self.since)}
+        return asdict(self) | {"since": iso_time(self.since), "message": self.line()}
 
     def line(self) -> str:
         return (
@@ -70,6 +70,7 @@ def fill_rates(services: Services, stored: StoredJob) -> list[FillRate]:
     rates = (
         FillRate(_name(field), host, tally.pages, tally.filled)
         for host, field, tally in _tallies(services, stored, fallen=False)
+        if tally.pages
     )
     return sorted(rates, key=lambda each: (each.host, each.field))
 

@@ -84,6 +84,7 @@ class Report:
     problems: list[Problem]
     notes: list[str]  # what could not be compared, and why
     cut_short_by: list[str]  # the limits that left URLs out
+    drift: list[dict[str, Any]] = field(default_factory=list)  # a warning, not a problem
     repaired: list[Problem] = field(default_factory=list)
     repairs: list[str] = field(default_factory=list)  # what was done about them
 
@@ -108,6 +109,7 @@ class Report:
             "problems": [problem.as_json() for problem in first_of_each(self.problems)],
             "problem_counts": count_kinds(self.problems),
             "notes": self.notes,
+            "drift": self.drift,
             "cut_short_by": self.cut_short_by,
             "seconds": round(self.seconds, 3),
             **(repair if self.repairs else {}),

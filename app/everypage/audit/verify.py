@@ -5,6 +5,7 @@ import time
 from everypage.audit.bodies import check_bodies
 from everypage.audit.closure import Closure
 from everypage.audit.comparison import Comparison
+from everypage.audit.drift import drift_alarms
 from everypage.audit.partitions import Partition, partitions
 from everypage.audit.problems import Findings, Report
 from everypage.audit.rows import check_key, check_totals, checked_rows
@@ -86,6 +87,7 @@ def _examine_pass(services: Services, stored: StoredJob, deep: bool) -> Report:
         problems=findings.problems(),
         notes=findings.notes,
         cut_short_by=_limits_met(services, stored),
+        drift=[alarm.as_json() for alarm in drift_alarms(services, stored)],
     )
 
 

@@ -1,27 +1,40 @@
 """`status`."""
 
+from dataclasses import asdict
+from typing import Any
+
 import click
 
-from everypage.cli.output import show, show_json
+from everypage.audit.drift import drift_alarms
+from everypage.cli.output import say, show, show_json
 from everypage.cli.shared import chosen_job, job_option, json_option, open_services, with_settings
 from everypage.crawl.services import Services
+from everypage.jobs.recrawl import next_pass_at
 from everypage.model.settings import Settings
 from everypage.model.stored import StoredJob
+from everypage.report.audit import drift_lines
+from everypage.report.hosts import host_lines, host_records
 from everypage.report.outlook import ClusterSample, job_outlook, sample_cluster
 from everypage.report.problems import problems_json
 from everypage.report.status import job_status
 from everypage.report.summary import count_line, findings
 from everypage.report.workers import process_line, process_records
 from everypage.store.jobs import all_jobs
+from everypage.store.pages import iso_time
+
+_MOST_HOSTS = 10_000
 
 
 @click.command("status")
+@click.option("--hosts", is_flag=True, help="Show how each host was treated, by all jobs.")
 @json_option
 @job_option
 @with_settings
-def status_command(settings: Settings, job_name: str | None, as_json: bool) -> None:
+def status_command(settings: Settings, job_name: str | None, hosts: bool, as_json: bool) -> None:
     """Show how far a job has come, and what limits it. Without --job, list every job."""
     with open_services(settings, create=False) as services:
+        if hosts:
+            return _show_hosts(services, as_json)
         cluster = sample_cluster(services)
         workers = process_records(cluster.nodes if cluster else [])
         every_job = [] if job_name or as_json else services.database.read(all_jobs)
@@ -33,10 +46,24 @@ def status_command(settings: Settings, job_name: str | None, as_json: bool) -> N
             outlook = job_outlook(services, status.stored, cluster)
             problems = problems_json(services.database, status.stored.run, status.counters)
             more = {"processes": workers, "problems": problems}
+            more |= _freshness(services, status.stored)
             return show_json(status.as_json() | outlook.as_json() | more)
         else:
             _show_job(services, chosen_job(services, job_name), cluster, in_full=True)
     return show("Processes:", *map(process_line, workers)) if workers else None
+
+
+def _show_hosts(services: Services, as_json: bool) -> None:
+    from everypage.local.crawling import with_redis
+
+    with with_redis(services):
+        services.check_redis()
+        records = host_records(services, _MOST_HOSTS)
+    if as_json:
+        return show_json([asdict(each) for each in records])
+    if len(records) == _MOST_HOSTS:
+        say(f"These are the {_MOST_HOSTS:,} hosts that were asked most recently.")
+    return show(*host_lines(records)) if records else say("No host was asked in the last week.")
 
 
 def _show_job(
@@ -50,3 +77,12 @@ def _show_job(
         show(f"  {pace}{outlook.limit.sentence}")
     if in_full:
         show(*findings(services, status))
+    freshness = _freshness(services, status.stored)
+    show(*drift_lines(freshness["drift"]))
+    if due_at := freshness["next_pass_at"]:
+        show(f"Pass {status.stored.run.pass_number + 1} is due at {due_at}.")
+
+
+def _freshness(services: Services, stored: StoredJob) -> dict[str, Any]:
+    alarms = [alarm.as_json() for alarm in drift_alarms(services, stored)]
+    return {"drift": alarms, "next_pass_at": iso_time(next_pass_at(stored))}

@@ -23,8 +23,17 @@ def audit_lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"Audit FAILED: {problems}. Checked {checked}."
         yield from _listed(report["problems"], report["problem_counts"])
     yield from report["notes"]
+    yield from drift_lines(report["drift"])
     if not report["ok"] and "repairs" not in report:
         yield f"To fix it: everypage verify --repair --job {report['job']}"
+
+
+def drift_lines(alarms: list[dict[str, Any]]) -> Iterator[str]:
+    yield from (alarm["message"] for alarm in alarms[:_SHOWN_OF_A_KIND])
+    if len(alarms) > _SHOWN_OF_A_KIND:
+        yield f"Drift: {len(alarms) - _SHOWN_OF_A_KIND:,} more, which `status --json` lists."
+    if alarms:
+        yield "Test the selector with `everypage try URL`, and apply it with `everypage reextract`."
 
 
 def _listed(problems: list[dict[str, Any]], counts: dict[str, int]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from everypage.model.entry import Run
 from everypage.model.errors import Unavailable
-from everypage.model.reason import Status
+from everypage.model.reason import Reason, Status
 from everypage.store import exports
 from everypage.store.bodies import read_body
 from everypage.store.database import Database
@@ -75,6 +75,8 @@ class PassRecords:
         return self._wanted.rule in (None, problem["rule"])
 
     def _response(self, row: AnyRow, connection: Connection) -> Record:
+        if row.stale and row.reason != Reason.HOOK_ERROR:  # its body is not this response's
+            return {"body": None, "headers": {}}
         try:
             body = row.content_hash and read_body(connection, row.job_id, row.content_hash)
         except ValueError:

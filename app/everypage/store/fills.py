@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, insert, select, true
 
 from everypage.model.entry import Run
 from everypage.model.url import fingerprint, host_of
@@ -18,6 +18,7 @@ from everypage.store.statements import chunks, in_run, upsert
 _KINDS_PER_HOST = 1024
 _FIELDS_PER_PAGE = 200
 
+_IS_FALLEN = fills.c.fallen == true()
 _decode = msgspec.msgpack.Decoder(Tally).decode
 
 
@@ -71,13 +72,18 @@ def count_fills(connection: Connection, run: Run, pages: Sequence[PageFills]) ->
 
 
 def forget_fills(connection: Connection, run: Run) -> None:
+    """Before the pages are counted again. A fall is remembered, in case it is still there."""
+    fallen = connection.execute(select(fills).where(in_run(fills, run), _IS_FALLEN)).all()
     connection.execute(delete(fills).where(in_run(fills, run)))
+    for row in fallen:
+        tally = msgspec.msgpack.encode(Tally(inherited=fall_in(_decode(row.tally))))
+        connection.execute(insert(fills), row._asdict() | {"fallen": False, "tally": tally})
 
 
 def read_tallies(connection: Connection, run: Run, *, fallen: bool, limit: int) -> list[FieldTally]:
     """Those that show a fall, or else those of whole hosts."""
-    which = fills.c.fallen if fallen else fills.c.whole_host
-    wanted = select(fills).where(in_run(fills, run), which == True).limit(limit)  # noqa: E712
+    which = _IS_FALLEN if fallen else fills.c.whole_host == true()
+    wanted = select(fills).where(in_run(fills, run), which).limit(limit)
     return [
         FieldTally(row.host, row.field, _decode(row.tally)) for row in connection.execute(wanted)
     ]
