@@ -92,7 +92,7 @@ def conclude(
     as_json: bool,
     kind: Kind = "pages",
 ) -> None:
-    """Print the summary and latest audit, export, and exit with the status that the result deserves."""
+    """Print the summary and latest audit, export, and exit with the status that they deserve."""
     stored = status.stored
     to_standard_output = writer is not None and writer.path is None
     tell = say if as_json or to_standard_output else show
