@@ -75,7 +75,7 @@ def _crawl(options, project, web, cluster, tell):
     planned, strikes = plan_faults(options.faults, options.seed), []
     services = project.services
     requested, moved_at, due_at = 0, time.monotonic(), None
-    with ThreadPoolExecutor(max(1, options.faults)) as pool:
+    with ThreadPoolExecutor(max(1, options.faults), "fault") as pool:
         while (now := time.monotonic()) < moved_at + _STUCK_SECONDS:
             cluster.supervise()
             if len(web.requested) > requested:

@@ -7,12 +7,12 @@ the next writer pass over them.
 import logging
 from collections.abc import Iterator, Sequence
 
-from everypage.crawl.services import TROUBLE, Services
+from everypage.crawl.services import Services
 from everypage.frontier import outbox
 from everypage.frontier.shard import Shard
 from everypage.model.event import Event, Result, Unreadable
 from everypage.model.reason import Reason, Status
-from everypage.store.database import describe_sql_error
+from everypage.store.database import blames_data, describe_sql_error
 from everypage.store.events import Applied, OutOfStep, apply_events
 
 BATCH_EVENTS = 500
@@ -52,7 +52,7 @@ class OutboxWriter:
                 )
             ]
         except Exception as error:
-            if isinstance(error, (OutOfStep, *TROUBLE)):
+            if isinstance(error, OutOfStep) or not blames_data(error):
                 raise
             if len(events) > 1:
                 middle = len(events) // 2

@@ -6,6 +6,9 @@ open row has nothing waiting, running or unwritten in any shard.
 
 from collections.abc import Iterator
 
+from datetime import datetime
+from functools import partial
+
 from everypage.crawl.context import JobContext
 from everypage.crawl.services import Services
 from everypage.jobs.control import cancel_step
@@ -17,7 +20,7 @@ from everypage.model.entry import Run
 from everypage.model.stored import StoredJob
 from everypage.store import jobs
 from everypage.store.ledger import Ledger
-from everypage.store.statements import utc_now
+from everypage.store.statements import from_ms
 
 
 class Completion:
@@ -38,7 +41,8 @@ class Completion:
             self._rejudge(stored)
         elif _has_ended(stored):
             if self._handed_over(stored):
-                in_ledger(database, job_id, _finish)
+                now = from_ms(self._services.shards[0].state().now_ms)  # not this machine's clock
+            in_ledger(database, job_id, partial(_finish, now=now))
         else:
             return False
         return True
@@ -82,6 +86,6 @@ def _has_ended(stored: StoredJob) -> bool:
     return not (lasts or stored.seeding or stored.open_urls or _needs_rejudging(stored))
 
 
-def _finish(ledger: Ledger) -> None:
+def _finish(ledger: Ledger, now: datetime) -> None:
     if _has_ended(ledger.stored) and not ledger.stored.finished_at:
-        jobs.update_pass(ledger.connection, ledger.run, finished_at=utc_now())
+        jobs.update_pass(ledger.connection, ledger.run, finished_at=now)

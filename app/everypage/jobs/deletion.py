@@ -52,10 +52,11 @@ def _drop_from_redis(services: Services, job_id: int) -> bool:
     for shard in services.shards:
         outbox.nudge(shard)
     deadline = time.monotonic() + services.settings.lease_seconds
-    while not all([_drop_runs(services, shard, job_id) for shard in services.shards]):
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(_POLL_SECONDS)
+    for shard in services.shards:
+        while not _drop_runs(services, shard, job_id):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL_SECONDS)
     return True
 
 

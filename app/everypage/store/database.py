@@ -27,6 +27,9 @@ SQL_ERRORS: tuple[type[Exception], ...] = (
     exc.TimeoutError,
 )
 _DEADLOCK, _LOCK_WAIT = 1213, 1205
+_NO_SUCH_TABLE = 1146
+# PyMySQL calls these operational: a row too long, a bad value, a trigger's signal, a CHECK.
+_REFUSED_ROW = (1118, 1292, 1644, 3819, 4025)
 _REPLAYS = 5
 
 
@@ -101,6 +104,18 @@ def describe_sql_error(error: BaseException) -> str:
     return mask_passwords(str(getattr(error, "orig", None) or error).splitlines()[0])
 
 
+def blames_data(error: BaseException) -> bool:
+    """Whether the same write could succeed with other rows. If not, the database is at fault."""
+    if isinstance(error, SQL_ERRORS):
+        return _code_of(error) in _REFUSED_ROW
+    is_damaged_file = type(error) is exc.DatabaseError
+    return not is_damaged_file and _code_of(error) != _NO_SUCH_TABLE
+
+
+def _code_of(error: BaseException) -> object:
+    return next(iter(getattr(getattr(error, "orig", None), "args", ())), None)
+
+
 def _install(connection: Connection, shards: int) -> None:
     schema.metadata.create_all(connection)
     make_shared_views(connection, set())
@@ -140,8 +155,7 @@ def _replayed(action: Callable[[], T]) -> T:
         try:
             return action()
         except exc.DBAPIError as error:
-            code = error.orig.args[0] if error.orig and error.orig.args else None
-            if not error.connection_invalidated and code not in (_DEADLOCK, _LOCK_WAIT):
+            if not error.connection_invalidated and _code_of(error) not in (_DEADLOCK, _LOCK_WAIT):
                 raise
             time.sleep(random.uniform(0, 0.05 * 2**replay))
     return action()

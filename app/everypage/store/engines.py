@@ -61,10 +61,13 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
 
 
 def _open_mysql(url: URL) -> Engine:
-    return create_engine(
+    from everypage.store.packets import PacketCursor, learn_packet_size
+
+    engine = create_engine(
         url.set(drivername="mysql+pymysql"),
         connect_args={
             "charset": "utf8mb4",
+            "cursorclass": PacketCursor,
             "connect_timeout": 5,
             "read_timeout": 300,
             "write_timeout": 60,
@@ -79,3 +82,5 @@ def _open_mysql(url: URL) -> Engine:
         hide_parameters=True,
         **_POOL,
     )
+    event.listen(engine, "connect", learn_packet_size)
+    return engine

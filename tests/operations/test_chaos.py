@@ -1,0 +1,43 @@
+"""A short chaos run, and proof that its judge can say no."""
+
+from collections import Counter
+
+import pytest
+
+from benchmarks.chaos.judge import judge
+from benchmarks.chaos.plan import KINDS, plan_faults
+from benchmarks.chaos.run import Options, run
+from benchmarks.chaos.web import FORBIDDEN, Web
+from everypage.local.site.visit import Visit
+
+
+@pytest.mark.timeout(600)
+def test_a_crawl_keeps_its_promises_through_every_kind_of_fault(tmp_path, mysql_server):
+    options = Options(
+        pages=600, hosts=6, workers=2, faults=len(KINDS), outage_seconds=3, lease_seconds=6
+    )
+    outcome = run(options, tmp_path, mysql_server)
+    assert outcome.ok, outcome
+    assert outcome.struck.keys() == KINDS.keys()
+
+
+def test_a_seed_gives_the_same_faults_again():
+    assert plan_faults(50, 7) == plan_faults(50, 7) != plan_faults(50, 8)
+
+
+def test_the_judge_finds_each_broken_promise_and_excuses_only_what_a_fault_caught():
+    with Web(pages=6, hosts=1, seed=1) as web:
+        log = [(0, 0, 0.01), (1, 0.05, 0.06), (2, 1, 2), (3, 1.2, 2), (4, 1.4, 2)]
+        log += [(0, 3, 3.01), (1, 4, 4.01), (5, 4.02, 4.03)]
+        visits = web.sites[0].visits
+        visits += [Visit("GET", f"/page/{n}", {}, start, 1, ended=end) for n, start, end in log]
+        visits.append(Visit("GET", FORBIDDEN, {}, 9, 1, ended=9))
+        rows = [{"url": web.urls[n], "status": "success", "title": f"Page {n}"} for n in range(5)]
+        excused, frozen = Counter([web.urls[0], web.urls[3]]), {web.urls[5]: [(0, 4)]}
+        verdict = judge(web, [*rows, rows[2]], excused, frozen)
+    assert (verdict.lost, verdict.duplicate_rows) == ([web.urls[5]], [web.urls[2]])
+    assert (verdict.repeats, verdict.unexcused_repeats) == (2, [web.urls[1]])
+    rude = [case.partition(":")[0] for case in verdict.impolite]
+    assert rude == ["50 ms apart", "3 at once", "forbidden by robots.txt"]
+    assert len(verdict.sent_by_thawed) == 1
+    assert not verdict.ok
