@@ -52,7 +52,9 @@ def _record(name: str, fields: dict[bytes, bytes], last_ms: int, now_ms: int) ->
     back_off_ms = number("slow") if number("slow") >= number("gap") else 0
     reasons = [f"down: {text('failure')}"] if down else []
     if number("hold_until") > now_ms:
-        reasons.append(text("hold_reason") or "Retry-After")
+        reasons.append("Retry-After")
+    if number("pause_until") > now_ms:
+        reasons.append(text("pause_reason"))
     if back_off_ms:
         reasons.append(text("slow_reason"))
     starts = [start for start, _ in struct.iter_unpack(">dd", fields.get(b"spans", b""))]
@@ -64,7 +66,7 @@ def _record(name: str, fields: dict[bytes, bytes], last_ms: int, now_ms: int) ->
         rate=round(1000 * (len(starts) - 1) / spread_ms, 3) if spread_ms else None,
         delay_ms=number("gap"),
         back_off_ms=back_off_ms,
-        held_ms=max(0, number("hold_until") - now_ms, number("rest_until") - now_ms),
+        held_ms=max(0, *(number(f"{kind}_until") - now_ms for kind in ("hold", "pause", "rest"))),
         reason=", ".join(dict.fromkeys(reasons)) or None,
         down=down,
         in_flight=number("slots"),

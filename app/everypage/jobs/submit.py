@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from everypage.crawl.services import Services
-from everypage.jobs import control
+from everypage.jobs import control, pools
 from everypage.jobs.job_file import JobRequest
 from everypage.jobs.notify import notify
 from everypage.jobs.seed_files import read_seeds
@@ -54,8 +54,11 @@ def submit(
 ) -> Submission:
     """Unless the user `named` the job, seeds that differ from its own are refused."""
     Extractor(request.job)  # refuses bad selectors and hooks
+    proxies = pools.proxies_for(services, request.job, request.proxies)
     parts, seeds = read_seed_parts(request, on_bad_line)
     database = services.database
+    if proxies and request.job.proxy_pool:  # first, or the job could start on its fallback
+        pools.add_proxies(services, request.job.proxy_pool, proxies)
     submission = database.write(lambda sql: _store(sql, request.job, parts, seeds, named))
     job_id = submission.stored.run.job_id
     database.write(lambda sql: sync_views(sql, replace(submission.stored, job=request.job)))

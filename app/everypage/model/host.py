@@ -14,6 +14,7 @@ class HostHealth(Struct, frozen=True):
     concurrency: int = 1
     delay_ms: int = 0  # the gap in force, slow_ms included
     has_served: int = 0  # 1 once it has answered a page
+    rate_limited: int = 0  # 1 if a 429 slowed it, or 503s in a row
 
 
 class HostNote(Struct, omit_defaults=True):

@@ -9,25 +9,29 @@ from everypage.model.host import HostHealth, HostNote
 _FIRST_GAP_MS = {429: 40, 503: 20}
 _MAX_GAP_MS = 60_000
 # Refused again this soon after slowing, we are far too fast rather than a little.
-_SOON_MS = 2000
+_SOON_MS, _SOON_REQUESTS = 2000, 3
 _BIG_STEP, _SMALL_STEP = 1.5, 1.12
-_MIN_PAUSE_MS, _MAX_PAUSE_MS = 250, 2000
+_PAUSE_MS, _MAX_PAUSE_MS = 400, 2000
 _SLOW_LATENCY_MS = 1000
+_MOST_EASE = 0.2
 
 
 def note_overload(note: HostNote, http_status: int | None, host: HostHealth) -> None:
     """Add to a failure's note what a 429 or a 503 calls for."""
     if http_status not in _FIRST_GAP_MS:
         return
-    # Unbroken refusals tell of a used-up allowance or an outage, and nothing new about the rate.
+    limited = http_status == 429 or host.rate_limited
     if not (host.streak and host.slow_ms):
-        soon = http_status == 429 and host.calm_ms < _SOON_MS + 3 * host.delay_ms
-        gap_ms = round(host.delay_ms * (_BIG_STEP if soon else _SMALL_STEP))
+        soon = host.calm_ms < _SOON_MS + _SOON_REQUESTS * host.delay_ms
+        gap_ms = round(host.delay_ms * (_SMALL_STEP if limited and not soon else _BIG_STEP))
         note.slow_to_ms = min(max(gap_ms, _FIRST_GAP_MS[http_status]), _MAX_GAP_MS)
         note.slow_reason = str(http_status)
-    if http_status == 429 and note.hold_ms is None:
-        note.pause_ms = min(_MIN_PAUSE_MS * (1 + host.streak // 2), _MAX_PAUSE_MS)
-        note.pause_reason = "429"
+    elif not limited:
+        # Unbroken refusals say nothing new about the rate, only that an allowance is used up.
+        note.slow_to_ms, note.slow_reason = host.slow_ms + 1, "repeated 503"
+    if not note.hold_ms and (limited or host.streak):
+        note.pause_ms = min(_PAUSE_MS * (1 + host.streak // 4), _MAX_PAUSE_MS)
+        note.pause_reason = str(http_status)
 
 
 def note_for_success(latency_ms: int, host: HostHealth) -> HostNote:
@@ -39,6 +43,15 @@ def note_for_success(latency_ms: int, host: HostHealth) -> HostNote:
         note.slow_to_ms = min(2 * host.latency_ms // host.concurrency, _MAX_GAP_MS)
         note.slow_reason = "latency"
     elif host.slow_ms:
-        # Gently at first, as the rate just above this one was too much.
-        note.ease = 1 - min(0.1, host.calm_ms / 1e6 * min(max(host.slow_ms / 100, 0.5), 2))
+        note.ease = 1 - min(_MOST_EASE, _ease(host))
     return note
+
+
+def _ease(host: HostHealth) -> float:
+    """The share of the gap that one good answer takes off. It grows while all is calm."""
+    if not host.rate_limited:  # strain passes
+        return 0.03 + host.calm_ms / 50_000
+    # A limit stays, so come back to it slowly: in about 60 requests and no less than 6 s,
+    # though within minutes however long the gap.
+    stride_ms = max(host.slow_ms, 100)
+    return max(host.calm_ms * host.slow_ms / stride_ms**2 / 16_000, (host.calm_ms / 600_000) ** 2)

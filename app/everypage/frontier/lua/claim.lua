@@ -127,6 +127,7 @@ local function grant(run, entry, hosts, robots, origin, give_up)
     number(call('HGET', key_stalls(run), fingerprint)), host['cookies:' .. run] or '',
     number(host.streak), number(host.slow), now - number(host.slowed_at), number(host.latency),
     number(host.usual_latency), host.concurrency, host.delay, host.latency and 1 or 0,
+    (host.slow_reason == '429' or host.slow_reason == 'repeated 503') and 1 or 0,
   })
 end
 

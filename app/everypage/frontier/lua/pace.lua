@@ -14,7 +14,7 @@ end
 
 local hosts, at = load_hosts(lease.gate, lease.host, lease.run), 0
 for _, host in ipairs(hosts) do
-  at = math.max(at, next_send(host), number(host.hold_until))
+  at = math.max(at, next_send(host), number(host.hold_until), number(host.pause_until))
   if host.sender and now - number(host.last_sent) < SENDER_WAITED_MS then
     at = math.max(at, now + math.max(host.delay, 2))
   end

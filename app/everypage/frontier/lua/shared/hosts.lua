@@ -37,7 +37,7 @@ end
 
 local function next_claim(host)
   return math.max(next_send(host), number(host.planned), number(host.hold_until),
-    number(host.rest_until))
+    number(host.pause_until), number(host.rest_until))
 end
 
 local function note_start(host)

@@ -42,9 +42,9 @@ local function note_health(name, note)
     call('HSET', key, 'latency', latency + (note.latency_ms - latency) * 0.3,
       'usual_latency', usual + (note.latency_ms - usual) * 0.02)
   end
-  local hold_ms = note.hold_ms or note.pause_ms
-  if hold_ms and now + hold_ms > number(hold) then
-    call('HSET', key, 'hold_until', now + hold_ms, 'hold_reason', note.pause_reason or 'Retry-After')
+  if note.hold_ms then call('HSET', key, 'hold_until', math.max(number(hold), now + note.hold_ms)) end
+  if note.pause_ms and now + note.pause_ms > number(call('HGET', key, 'pause_until')) then
+    call('HSET', key, 'pause_until', now + note.pause_ms, 'pause_reason', note.pause_reason)
   end
   if note.slow_to_ms and note.slow_to_ms > number(slow) then
     call('HSET', key, 'slow', note.slow_to_ms, 'slowed_at', now, 'slow_reason', note.slow_reason)
