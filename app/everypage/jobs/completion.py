@@ -5,7 +5,6 @@ open row has nothing waiting, running or unwritten in any shard.
 """
 
 from collections.abc import Iterator
-
 from datetime import datetime
 from functools import partial
 
@@ -42,7 +41,7 @@ class Completion:
         elif _has_ended(stored):
             if self._handed_over(stored):
                 now = from_ms(self._services.shards[0].state().now_ms)  # not this machine's clock
-            in_ledger(database, job_id, partial(_finish, now=now))
+                in_ledger(database, job_id, partial(_finish, now=now))
         else:
             return False
         return True

@@ -14,12 +14,12 @@ _HEADER_BYTES = 16
 
 class PacketCursor(Cursor):
     def execute(self, query: Any, args: Any = None) -> int:
-        statement: Any = query if args is None else self.mogrify(query, args)
+        statement: Any = self.mogrify(query, args)
         limit = getattr(self.connection, "server_packet_bytes", None)
         # A character takes four bytes at most, so few statements need to be measured.
         if limit and 4 * len(statement) > limit:
             is_text = isinstance(statement, str)
-            size = len(statement.encode(errors="surrogateescape") if is_text else statement)
+            size = len(statement.encode() if is_text else statement)
             if size + _HEADER_BYTES > limit:
                 why = f"its {size:,} bytes pass the server's max_allowed_packet of {limit:,}"
                 raise DataError(_PACKET_TOO_LARGE, why)
