@@ -39,6 +39,7 @@ class Reason(StrEnum):
     UNSTORABLE = "unstorable"
     # skipped
     ROBOTS = "robots"
+    CRAWL_DELAY = "crawl_delay"
     PRIVATE_ADDRESS = "private_address"
     TRAP = "trap"
     CANCELLED = "cancelled"
