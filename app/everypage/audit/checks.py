@@ -32,6 +32,7 @@ CHECKS: list[Check] = [
     Check("stale_tasks", 10, "everypage.audit.duties:recover_stale_tasks"),
     Check("node_health", 60, "everypage.audit.duties:check_nodes"),
     Check("clean_up", 300, "everypage.audit.duties:clean_up"),
+    Check("webhooks", 5, "everypage.audit.webhook:tell_webhooks"),
     Check("deletions", 600, "everypage.jobs.deletion:finish_deletions"),
     Check("recrawls", 5, "everypage.jobs.recrawl:start_due_passes"),
     Check("proxies", 10, "everypage.jobs.refill:refill_pools"),

@@ -17,6 +17,7 @@ COMMANDS = {
     },
     "Results": {
         "status": ("status", "Show how far a job has come."),
+        "dashboard": ("watch", "Serve the web page and /metrics."),
         "verify": ("audit", "Check that no URL is lost or doubled, or repair."),
         "changes": ("recrawl", "List the pages that are new, changed or gone."),
         "export": ("export", "Write a job's pages or items."),
@@ -38,6 +39,7 @@ COMMANDS = {
         "worker": ("roles", "Run one worker."),
         "writer": ("roles", "Run one SQL writer."),
         "scheduler": ("scheduler", "Run the periodic checks."),
+        "health": ("watch", "Probe this host's processes."),
     },
 }
 _MODULES = {name: row[0] for section in COMMANDS.values() for name, row in section.items()}

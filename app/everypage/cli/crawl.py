@@ -7,8 +7,9 @@ import click
 from everypage.audit.verify import verify
 from everypage.cli.job_options import job_flags, read_request
 from everypage.cli.output import say, show, show_json
-from everypage.cli.running import conclude, crew_options, output_option, run_to_end
+from everypage.cli.running import await_webhook, conclude, crew_options, output_option, run_to_end
 from everypage.cli.shared import json_option, open_services, with_settings
+from everypage.cli.watch import dashboard_beside, port_option
 from everypage.crawl.services import Services
 from everypage.jobs.job_file import JobRequest
 from everypage.jobs.submit import Submission, submit
@@ -38,6 +39,8 @@ name_option = click.option(
 @name_option
 @job_flags
 @crew_options
+@click.option("--dashboard", is_flag=True, help="Serve the dashboard while it runs.")
+@port_option
 @json_option
 @with_settings
 def crawl_command(
@@ -48,6 +51,8 @@ def crawl_command(
     items: bool,
     workers: int,
     threads: int,
+    dashboard: bool,
+    port: int,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -69,8 +74,10 @@ def crawl_command(
             with with_redis(services):
                 verify(services, stored)
             status = job_status(services, stored.run.job_id)
+            await_webhook(services, stored)
         else:
-            status = run_to_end(services, stored, Crew(workers, threads))
+            with dashboard_beside(services, port, wanted=dashboard):
+                status = run_to_end(services, stored, Crew(workers, threads))
         conclude(services, status, writer, as_json, kind)
 
 

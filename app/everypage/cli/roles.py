@@ -10,7 +10,8 @@ import click
 
 from everypage.cli.output import say
 from everypage.cli.running import batch_option, crew_options, threads_option
-from everypage.cli.shared import with_services, with_settings
+from everypage.cli.shared import log_format_option, with_services, with_settings
+from everypage.cli.watch import dashboard_beside, port_option
 from everypage.crawl.pulse import Pulse, new_node_name
 from everypage.crawl.services import Services
 from everypage.jobs.writers import Writers
@@ -24,10 +25,18 @@ log = logging.getLogger("everypage")
 
 @click.command("up")
 @crew_options
+@click.option("--no-dashboard", is_flag=True, help="Do not serve the dashboard.")
+@port_option
 @with_services
-def up_command(services: Services, workers: int, threads: int) -> None:
+def up_command(
+    services: Services, workers: int, threads: int, no_dashboard: bool, port: int
+) -> None:
     """Keep the stack running, for `submit` and `fetch.delay`, until Ctrl-C."""
-    with suppress(KeyboardInterrupt), running_stack(services, Crew(workers, threads)) as stack:
+    with (
+        suppress(KeyboardInterrupt),
+        dashboard_beside(services, port, wanted=not no_dashboard),
+        running_stack(services, Crew(workers, threads)) as stack,
+    ):
         logs = services.settings.dir / "logs"
         say(f"Up, with {counted(workers, 'worker')}. Logs are in {logs}. Ctrl-C stops it.")
         while True:
@@ -41,6 +50,7 @@ def up_command(services: Services, workers: int, threads: int) -> None:
 @click.option(
     "--group", "groups", metavar="NAME", multiple=True, help="Take only these groups' URLs."
 )
+@log_format_option
 @with_settings
 def worker_role(settings: Settings, threads: int, groups: tuple[str, ...]) -> None:
     """Run one worker. SIGTERM lets its requests finish."""
@@ -54,6 +64,7 @@ def worker_role(settings: Settings, threads: int, groups: tuple[str, ...]) -> No
 
 
 @click.command("writer")
+@log_format_option
 @with_services
 def writer_role(services: Services) -> None:
     """Move results from Redis into SQL, and seeds the other way. Further writers stand by."""

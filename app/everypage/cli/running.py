@@ -7,7 +7,7 @@ import click
 from everypage.audit.verify import verify
 from everypage.cli.output import say, show, show_json
 from everypage.cli.progress import Progress
-from everypage.cli.shared import Command
+from everypage.cli.shared import Command, log_format_option
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
 from everypage.local.crawling import DEFAULT_THREADS, Crew, follow_to_end, running_stack
 from everypage.local.stack import Stack
@@ -21,6 +21,8 @@ from everypage.report.terminal import counted, spoken_duration
 from everypage.store.exports import has_items
 from everypage.store.jobs import unfinished_jobs
 from everypage.store.reports import latest_report
+
+_WEBHOOK_SECONDS = 8
 
 threads_option = click.option(
     "--threads",
@@ -48,7 +50,7 @@ def crew_options(command: Command) -> Command:
         default=1,
         help="Worker processes.  [default: 1]",
     )
-    return workers_option(threads_option(batch_option(command)))
+    return workers_option(threads_option(batch_option(log_format_option(command))))
 
 
 def run_to_end(services: Services, stored: StoredJob, crew: Crew) -> JobStatus:
@@ -65,12 +67,28 @@ def run_to_end(services: Services, stored: StoredJob, crew: Crew) -> JobStatus:
         with running_stack(services, crew) as stack, Progress(services) as progress:
             status = follow_to_end(services, stack, job_id, progress.on_status, progress.on_trouble)
             _audit(services, stack, stored, progress)
+            await_webhook(services, status.stored)
     except KeyboardInterrupt:
         counts = count_line(job_status(services, job_id))
         say(f"Stopped at {counts}. Run the same command to resume.")
         raise
     say(f"The crawl took {spoken_duration(time.monotonic() - started_at)}.")
     return status
+
+
+def await_webhook(services: Services, stored: StoredJob) -> None:
+    """A few tries before the command exits. What is still owed stays stored for a later one."""
+    if not stored.job.webhook:
+        return
+    from everypage.audit.webhook import is_owed, tell_webhook
+
+    give_up_at = time.monotonic() + _WEBHOOK_SECONDS
+    while time.monotonic() < give_up_at:
+        tell_webhook(services, stored)
+        if not is_owed(services, stored):
+            return
+        time.sleep(0.25)
+    say("The webhook has not been told yet. It is tried again whenever the stack runs.")
 
 
 def _audit(services: Services, stack: Stack, stored: StoredJob, progress: Progress) -> None:

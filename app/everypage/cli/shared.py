@@ -1,6 +1,7 @@
 """Options that most commands take, and the connections that they get."""
 
 import logging
+import os
 import signal
 from collections.abc import Callable
 from functools import wraps
@@ -28,6 +29,14 @@ dir_option = click.option(
     "directory",
     type=click.Path(file_okay=False, path_type=Path),
     help="The data directory.  [default: EVERYPAGE_DIR, or ./everypage-data]",
+)
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    expose_value=False,
+    # Through the environment, so that every child process has it too.
+    callback=lambda _, __, value: value and os.environ.update(EVERYPAGE_LOG_FORMAT=value),
+    help="How log lines are written.  [default: text]",
 )
 
 

@@ -20,6 +20,12 @@ def wait_for_events(shard: Shard, epoch: int, after: int, timeout_ms: int) -> bo
     return bool(shard.client.xread(streams, count=1, block=timeout_ms))
 
 
+def oldest_event_ms(shard: Shard) -> int | None:
+    """When the oldest event that SQL has yet to commit happened."""
+    rows = shard.client.xrange(shard.key("outbox"), count=1)
+    return int(rows[0][1].get(b"at", 0)) if rows else None
+
+
 def acknowledge(shard: Shard, epoch: int, last: Event) -> None:
     shard.run("acknowledge", epoch, last.sequence, last.offset)
 

@@ -63,9 +63,9 @@ def _crew(facts: Facts) -> Limit | None:
 
 def _job_rules(facts: Facts) -> Limit | None:
     pool, rest = facts.pool, facts.rest_reason
-    if pool and "prox" in rest:
+    if pool and rest.startswith("proxies"):
         states = f"{pool.usable:,} usable, {pool.cooling:,} cooling, {pool.retired:,} retired"
-        return Limit("proxies", f"Limited by proxies: none is free ({states})")
+        return Limit("proxies", f"Limited by proxies ({states}): the {rest}")
     if facts.job_rate and (
         rest == "rate" or facts.pages_per_second >= _NEARLY_ALL * facts.job_rate
     ):

@@ -51,7 +51,13 @@ class JobStatus:
         }
 
 
-def job_status(services: Services, job_id: int) -> JobStatus:
+def jobs_by_interest(services: Services) -> list[StoredJob]:
+    """Unfinished jobs first, and then the newest."""
+    newest_first = reversed(services.database.read(jobs.all_jobs))
+    return sorted(newest_first, key=lambda stored: (bool(stored.finished_at), stored.standing))
+
+
+def job_status(services: Services, job_id: int, *, ask_redis: bool = True) -> JobStatus:
     def from_sql(connection: Connection) -> tuple[StoredJob, Any, dict[str, int]]:
         if not (stored := jobs.job_by_id(connection, job_id)):
             raise JobGone("The job has been deleted.")
@@ -59,9 +65,11 @@ def job_status(services: Services, job_id: int) -> JobStatus:
         return stored, totals, jobs.read_counters(connection, stored.run)
 
     stored, totals, counters = services.database.read(from_sql)
-    leased = services.if_redis_is_up(
-        lambda: sum(runs.run_state(shard, stored.run).running for shard in services.shards)
-    )
+    leased = None
+    if ask_redis:
+        leased = services.if_redis_is_up(
+            lambda: sum(runs.run_state(shard, stored.run).running for shard in services.shards)
+        )
     running = max(0, min(leased or 0, totals.open_urls))
     counts = {"waiting": totals.open_urls - running, "running": running}
     counts |= {name: getattr(totals, name) for name in ("success", "failed", "skipped")}

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 from everypage.model.entry import Run
 from everypage.model.event import Attempt, Event, Result
 from everypage.model.links import MARK_BYTES, count_left_out
-from everypage.model.reason import FINAL_STATUSES
+from everypage.model.reason import FINAL_STATUSES, Reason
 from everypage.store.ledger import Ledger
 from everypage.store.schema import activity
 from everypage.store.statements import in_run, upsert
@@ -43,6 +43,7 @@ def record_activity(ledger: Ledger, events: Sequence[Event], new_rows: int) -> N
             marks.append(data.link_marks)
         elif not isinstance(data, Attempt):
             continue
+        totals["content_checks"] += data.reason == Reason.CONTENT_CHECK
         if code := data.http_status:
             totals[f"code:{code if 100 <= code < 600 else 'other'}"] += 1
         if data.latency_ms is not None:
@@ -51,6 +52,9 @@ def record_activity(ledger: Ledger, events: Sequence[Event], new_rows: int) -> N
     links = b"".join(marks)
     followed = len(links) // MARK_BYTES - count_left_out(links).total()
     totals["duplicates"] += max(0, followed - new_rows)
+    # Unlike a pass's totals, these never fall when a URL is reopened.
+    for ended in by_second.values():
+        totals.update({f"ended:{status}": count for status, count in ended.items()})
     rows = [
         ledger.run._asdict() | {"unix_second": second} | {name: ended[name] for name in _ENDINGS}
         for second, ended in by_second.items()

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, func, or_, select
 
 from everypage.model.entry import Run
 from everypage.model.reason import Status
-from everypage.store.schema import items, urls
+from everypage.store.schema import history, items, urls
 from everypage.store.statements import AnyRow, in_run
 
 _SHOWN = (urls.c.url, urls.c.status, urls.c.reason, urls.c.http_status, urls.c.title)
@@ -35,6 +35,16 @@ def latest_items(connection: Connection, run: Run, limit: int) -> Sequence[AnyRo
         .order_by(items.c.cursor_number.desc())
         .limit(limit)
     ).all()
+
+
+def latest_changes(connection: Connection, run: Run, limit: int) -> Sequence[AnyRow]:
+    """The ids first, which the index alone gives."""
+    newest = history.c.id.desc()
+    ids = connection.scalars(
+        select(history.c.id).where(in_run(history, run)).order_by(newest).limit(limit)
+    ).all()
+    shown = select(history.c.url, history.c.kind, history.c.fields)
+    return connection.execute(shown.where(history.c.id.in_(ids)).order_by(newest)).all()
 
 
 def id_bounds(connection: Connection) -> tuple[int, int]:

@@ -29,12 +29,16 @@ class Selection:
     http_statuses: tuple[int, ...] = ()
     hosts: tuple[str, ...] = ()
     urls: tuple[str, ...] = ()
+    workers: tuple[str, ...] = ()
+    proxies: tuple[str, ...] = ()
 
     def conditions(self) -> list[ColumnElement[bool]]:
         wanted: dict[ColumnElement[Any], list[Any]] = {
             urls.c.status: [status.value for status in self.statuses],
             urls.c.reason: [reason.value for reason in self.reasons],
             urls.c.http_status: list(self.http_statuses),
+            urls.c.worker: list(self.workers),
+            urls.c.proxy: list(self.proxies),
             urls.c.fingerprint: [fingerprint(url) for url in self.urls],
         }
         conditions: list[ColumnElement[bool]] = [urls.c.queue.is_(None)]

@@ -323,6 +323,19 @@ callers = _table(
     Index("everypage_callers_ready", "ready"),
 )
 
+# Events for a job's webhook. `due_at` is NULL once one is delivered or given up.
+notices = _table(
+    "notices",
+    Column("id", RowId, primary_key=True),
+    _needed("job_id", Integer),
+    _needed("event_key", String(100)),
+    _needed("body", LongText),
+    _counter("tries", Integer),
+    Column("due_at", Time),
+    Index("everypage_notices_key", "job_id", "event_key", unique=True),
+    Index("everypage_notices_due", "job_id", "due_at"),
+)
+
 # What the checks found and what repairs did.
 reports = _table(
     "reports",

@@ -1,0 +1,41 @@
+// URLs ended a second, over time.
+import { h, svg } from "./dom.js";
+import { clock, note, rate } from "./parts.js";
+
+const ENDINGS = ["success", "failed", "skipped"];
+const FEWEST_SLOTS = 45;
+
+export function chart({ start, step_seconds: step, bars }) {
+  if (!bars.length) return note("Nothing was fetched in the last hour.");
+  const top = roundUp(Math.max(...bars.map(sum)));
+  const slots = Math.max(bars.length, FEWEST_SLOTS);
+  const empty = slots - bars.length;
+  const columns = bars.map((bar, index) => column(bar, empty + index, top, start + index * step));
+  const label = `Pages a second since ${clock(start)}; the latest is ${rate(sum(bars.at(-1)))}`;
+  const shape = { viewBox: `0 0 ${slots} 100`, preserveAspectRatio: "none" };
+  const times = [0, 0.5, 1].map((at) => clock(start + (at * slots - empty) * step));
+  return [
+    h(".y-axis", {}, [`${top}/s`, top / 2, 0].map((text) => h("span", {}, String(text)))),
+    svg("svg", { role: "img", "aria-label": label, ...shape }, columns),
+    h(".x-axis", {}, times.map((text) => h("span", {}, text))),
+  ];
+}
+
+function column(bar, slot, top, second) {
+  let y = 100;
+  const pieces = bar.map((value, index) => {
+    const height = (100 * value) / top;
+    y -= height;
+    return svg("rect", { x: slot + 0.12, y, width: 0.76, height, "data-tone": ENDINGS[index] });
+  });
+  return svg("g", {}, svg("title", {}, `${clock(second)}: ${rate(sum(bar))} pages/s`), pieces);
+}
+
+function sum(bar) {
+  return bar.reduce((total, value) => total + value);
+}
+
+function roundUp(value) {
+  const unit = 10 ** Math.floor(Math.log10(value || 1));
+  return +(unit * [1, 2, 3, 4, 6, 8, 10].find((factor) => factor * unit >= value)).toPrecision(1);
+}
