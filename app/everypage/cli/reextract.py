@@ -67,7 +67,7 @@ def reextract_command(
         problems = status.counters.get(PROBLEMS, 0)
         tell = say if as_json else show
         rest = ", the rest of an interrupted run" if outcome.resumed else ""
-        tell(f"Read {counted(counts['read'], 'page')} of {stored.name} again{rest}.")
+        tell(f"Read {counted(counts['read'], 'page')} again{rest}.")
         for kind, text in _TROUBLES.items():
             if counts[kind]:
                 pages = counted(counts[kind], "page")

@@ -89,7 +89,7 @@ class Trial:
             url, cookies_before = chain[-1], self._cookies
             robots = self._rules_for(origin_of(url))
             if why := refusal(robots, job, url):
-                raise FetchError(Reason.ROBOTS, why)
+                raise FetchError(*why)
             request = replace(self._request(url), content_types=job.content_types)
             response = self._send(request, robots.crawl_delay(job.user_agent) or 0)
             if not is_redirect(response):
@@ -162,12 +162,14 @@ class Trial:
 
     def _judged(self, reading: Reading) -> list[Link]:
         job, scope, first, last = self._job, Scope(self._job), self._chain[0], self._chain[-1]
-        seed_prefixes = self._seeds.prefixes_of(scope_key(first, job.scope))
-        moved = last != first and (job.scope != "prefix" or seed_prefix(first) in seed_prefixes)
+        # A URL outside the scope is tried as a seed, and where it redirects joins the scope.
+        known = self._seeds.prefixes_of
+        joining = [first] if scope.judge(first, 0, known) == Verdict.SCOPE else []
+        joining += [last] if last != first else []
 
-        def prefixes_of(key: str) -> Sequence[str]:  # where a seed redirects joins the scope
-            joins = moved and seed_prefixes and key == scope_key(last, job.scope)
-            return [*self._seeds.prefixes_of(key), *([seed_prefix(last)] if joins else [])]
+        def prefixes_of(key: str) -> Sequence[str]:
+            joined = (seed_prefix(url) for url in joining if scope_key(url, job.scope) == key)
+            return [*known(key), *joined]
 
         def verdict(position: int, link: Link) -> Verdict:
             if link.verdict == Verdict.NOFOLLOW:
