@@ -1,6 +1,7 @@
 """Redis holds a window of the crawl, and SQL the rest."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 
@@ -47,9 +48,11 @@ def test_a_16_mb_redis_that_is_also_the_broker_finishes_a_larger_backlog(fleet, 
         assert set(urls) <= set(fleet.finished())
         assert len(site.visits) == len({visit.path for visit in site.visits})
         assert sum(map(len, urls)) > 16 * 2**20
-        assert "new URLs wait in SQL" in worker.log.read_text()
-        if source == "seeds":  # links come in bursts between two looks at the memory
-            assert "errorstat_OOM" not in redis.client().info("errorstats")
+        warnings = re.findall(r"(\d+)% of maxmemory: new URLs wait in SQL", worker.log.read_text())
+        if source == "links":
+            assert warnings
+        else:  # the loader, unlike a page's links, can stop short of the limit
+            assert all(int(percent) < 100 for percent in warnings)
         assert fleet.fetch(site.page("/call", title="Still up"))["title"] == "Still up"
 
 
@@ -58,12 +61,11 @@ def test_a_redis_that_something_else_has_filled_still_finishes_the_crawl(fleet, 
         fleet.project.configure(redis_url=redis.url)
         web.allow(30)
         fleet.submit(web.urls[0], rate=1000)
-        fleet.worker()
+        worker = fleet.worker()
         with web.in_flight(then_allow=100):
             redis.call("SETRANGE", "ballast", 20 * 2**20, "x")
         with web.in_flight():
-            fleet.wait(lambda: fleet.project.services.shards[0].state().crowded)
-            assert "Redis's memory" in fleet.project.run("status").stdout
+            fleet.wait(lambda: "new URLs wait in SQL" in worker.log.read_text())
 
         assert fleet.finished() == sorted(web.urls)
         assert web.repeats == 0

@@ -16,7 +16,10 @@ log = logging.getLogger("everypage")
 def loadable_bytes(shard: Shard) -> float:
     """How much the loader may add. It counts in URLs, but some are long or carry large `meta`."""
     memory = shard.memory()
-    return memory.limit_bytes * _LOADABLE_SHARE - memory.used_bytes if memory.limit_bytes else inf
+    if not memory.limit_bytes:
+        return inf
+    # Half, since Redis holds a command's arguments beside what it stores.
+    return (memory.limit_bytes * _LOADABLE_SHARE - memory.used_bytes) / 2
 
 
 def watch_memory(shard: Shard) -> bool:
