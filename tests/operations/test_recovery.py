@@ -94,7 +94,9 @@ def test_a_crawl_outlives_redis_data_and_fetches_no_stored_page_again(
         gates[2].release()
         project.finish(crawl)
         assert_whole(project, site, paths)
-        stored_before = paths[: 2 * (BRANCH_PAGES + 1)]
+        # Until its writer looks, a reloaded server may repeat what was open in the snapshot.
+        stages = 1 if lose_data is reload_snapshot else 2
+        stored_before = paths[: stages * (BRANCH_PAGES + 1)]
         assert [path for path in stored_before if site.hits(path)] == []
         project.run("verify")
 

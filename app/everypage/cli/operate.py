@@ -77,7 +77,7 @@ def retry_command(
 @with_job
 def pause_command(services: Services, stored: StoredJob, as_json: bool) -> None:
     """Stop starting requests for a job. Those in flight still finish."""
-    if stored.state == "finished":
+    if stored.state == "finished" and not stored.job.every:
         return _report(services, stored, as_json, f"Job {stored.name} has already finished.")
     control.pause(services, stored.run.job_id)
     sentence = f"Job {stored.name} is paused. `everypage resume` goes on."
