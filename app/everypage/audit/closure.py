@@ -121,7 +121,8 @@ class Closure:
                 links = unpack_links(page.link_marks, page.link_urls)
                 if b"".join(link.mark for link in links) == page.link_marks:
                     return [(page, link) for link in links]
-        if page.queue is None:  # an open row's links are about to be replaced
+        # An open row's links are about to be replaced, and an extra row's are nobody's.
+        if page.queue is None and not self._findings.is_extra_row(url_id):
             detail = "its stored links are gone or unreadable"
             self._findings.add(Problem(Kind.DAMAGED_LINKS, page.url, detail, page.fingerprint))
         return []

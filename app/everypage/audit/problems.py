@@ -65,6 +65,9 @@ class Findings:
         elif len(kept) < MOST_KEPT:
             kept[key] = problem
 
+    def is_extra_row(self, row_id: int) -> bool:
+        return any(row_id in self._by_kind[k] for k in (Kind.DUPLICATE, Kind.WRONG_FINGERPRINT))
+
     def is_full(self, kind: Kind) -> bool:
         return len(self._by_kind[kind]) >= MOST_KEPT
 
