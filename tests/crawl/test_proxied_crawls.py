@@ -75,7 +75,11 @@ def test_broken_proxies_cost_no_page_and_get_few_attempts(project, site, started
     listing = project.run("proxies", "list")
     records = project.json("proxies", "list")
     wasted = sum(each["failures"] for each in records[:5])
-    assert sum(len(each.requests) for each in refusing) <= wasted < 0.05 * 2000
+    assert (
+        sum(each.method == "GET" for proxy in refusing for each in proxy.requests)
+        <= wasted
+        < 0.05 * 2000
+    )
     assert all(each["failures"] and not each["successes"] for each in records[:5])
     assert all(each["successes"] and not each["failures"] for each in records[5:])
     shown = [done.stdout, done.stderr, listing.stdout, str(records), str(pages)]
@@ -152,6 +156,13 @@ def test_dead_host_neither_empties_the_pool_nor_retries_for_ever(crawler, site, 
         ("ready", 0)
     }
     assert sum(len(proxy.requests) for proxy in proxies) <= 6
+
+
+def test_site_that_answers_407_itself_cools_no_proxy(crawler, site, started):
+    crawler.pool("main", [started(Tinyproxy()), started(ProxyServer(auth=("me", "secret")))])
+    rows = crawler.crawl("odd", site.route("/", Reply(407)), proxy_pool="main", retries=0)
+    assert (rows[site.url()].status, rows[site.url()].detail) == ("failed", "HTTP 407")
+    assert {each.failures for each in health(crawler, "main").values()} == {0}
 
 
 def test_unclear_failures_are_settled_by_another_proxy(crawler, started):

@@ -86,7 +86,7 @@ class Pipeline:
         robots = self._robots.rules(turn)
         sitemaps = _sitemaps_for(turn, robots)
         if why := refusal(robots, turn.job, turn.entry.url):
-            return self._end_unasked(turn, Status.SKIPPED, Reason.ROBOTS, why, sitemaps)
+            return self._end_unasked(turn, Status.SKIPPED, *why, sitemaps)
         if pattern := _exhausted_trap(turn):
             return self._end_unasked(turn, Status.SKIPPED, Reason.TRAP, pattern)
 

@@ -147,12 +147,12 @@ def crawl_delay_ms(robots: Robots, job: Job) -> int | None:
     return None if seconds > job.max_crawl_delay else round(seconds * 1000)
 
 
-def refusal(robots: Robots, job: Job, url: str) -> str | None:
+def refusal(robots: Robots, job: Job, url: str) -> tuple[Reason, str] | None:
     """Why robots.txt keeps this job from the URL, if it does."""
     if not robots.allows(url, job.user_agent):
-        return "disallowed by robots.txt"
+        return Reason.ROBOTS, "disallowed by robots.txt"
     if crawl_delay_ms(robots, job) is None:
-        return (
+        return Reason.CRAWL_DELAY, (
             f"robots.txt asks for a Crawl-delay of {robots.crawl_delay(job.user_agent):g} s, "
             f"above --max-crawl-delay {job.max_crawl_delay:g}"
         )

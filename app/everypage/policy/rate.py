@@ -24,7 +24,8 @@ def note_overload(note: HostNote, http_status: int | None, host: HostHealth) -> 
     if not (host.streak and host.slow_ms):
         soon = host.calm_ms < _SOON_MS + _SOON_REQUESTS * host.delay_ms
         gap_ms = round(host.delay_ms * (_SMALL_STEP if limited and not soon else _BIG_STEP))
-        note.slow_to_ms = min(max(gap_ms, _FIRST_GAP_MS[http_status]), _MAX_GAP_MS)
+        least_ms = host.slow_ms + 2 if host.slow_ms else _FIRST_GAP_MS[http_status]
+        note.slow_to_ms = min(max(gap_ms, least_ms), _MAX_GAP_MS)
         note.slow_reason = str(http_status)
     elif not limited:
         # Unbroken refusals say nothing new about the rate, only that an allowance is used up.

@@ -14,5 +14,4 @@ def open_urls_by_host(connection: Connection, run: Run) -> Iterator[tuple[str, i
     host = func.substr(after_scheme, 1, func.instr(after_scheme, "/") - 1).label("host")
     is_open = (in_run(urls, run), urls.c.queue.is_not(None))
     query = select(host, func.count()).where(*is_open).group_by("host")
-    for name, count in connection.execute(query.execution_options(yield_per=10_000)):
-        yield name, count
+    yield from connection.execute(query.execution_options(yield_per=10_000))

@@ -168,6 +168,9 @@ class _Exchange:
 
     def _read_response(self, head: RawResponse) -> Response:
         if head.status == 407 and self._route.forwarded:
+            self._connection.close()
+            if Dial(self._connection, self._route, self._names, self._deadline).is_let_in():
+                raise FetchError(Reason.HTTP_ERROR, "HTTP 407", sent=True, unclear=True)
             raise FetchError(Reason.PROXY, "the proxy answered 407", sent=True)
         response = Response(
             head.status,

@@ -47,10 +47,18 @@ class Dial:
             for address in self._connection.vetted:  # the proxy may pick any of them
                 if not guard.permits(address, allow_private):
                     raise guard.refusal(route.host, address)
-            self._pass_through(route.proxy)
+            self._pass_through(route.proxy, tunnel=route.secure)
         if route.secure:
             with self._step(Step.TLS):
                 self._connection.start_tls(_tls_context(route.ca_bundle), route.host)
+
+    def is_let_in(self) -> bool:
+        """Whether the proxy takes our password, which shows that a 407 was the site's own."""
+        try:
+            self._pass_through(cast(Proxy, self._route.proxy), tunnel=True)
+        except FetchError as error:  # a barred port is an answer from beyond the login
+            return error.unclear
+        return True
 
     def _addresses_seen_from_here(self) -> tuple[Address, ...]:
         """The proxy does its own look-up, and may know names that we do not."""
@@ -63,7 +71,7 @@ class Dial:
         except OSError:
             return ()
 
-    def _pass_through(self, proxy: Proxy) -> None:
+    def _pass_through(self, proxy: Proxy, *, tunnel: bool) -> None:
         route, proxy_host = self._route, proxy.host.strip("[]")
         # The operator chose the proxy, so its own address needs no guard.
         with self._step(Step.REACH_PROXY):
@@ -76,7 +84,7 @@ class Dial:
         with self._step(Step.TUNNEL):
             if speaks_socks(proxy):
                 socks_tunnel(sock, route.host, route.port)
-            elif route.secure:
+            elif tunnel:
                 connect_tunnel(sock, proxy, route.host, route.port)
 
     def _open(self, addresses: Sequence[Address], port: int) -> Address:
