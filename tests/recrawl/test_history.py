@@ -1,4 +1,4 @@
-"""Passes played straight into the store, with no process and no request."""
+"""Passes played straight into the store, with no worker and no request."""
 
 from datetime import timedelta
 from hashlib import sha256
@@ -77,8 +77,9 @@ class Passes:
 
 
 @pytest.fixture
-def passes(project, database_url):
-    return Passes(project.configure(database_url=database_url))
+def passes(project, database_url, redis_server):
+    project.configure(database_url=database_url, redis_url=redis_server.url)
+    return Passes(project)
 
 
 def test_changes_since_a_pass_are_the_net_effect_of_those_after_it(project, passes):

@@ -187,23 +187,27 @@ def test_what_a_new_list_or_a_new_limit_leaves_out_is_neither_asked_for_nor_gone
 def test_new_rules_apply_to_unchanged_pages_and_are_no_change(project, site):
     page(site, "/", ["/a"], "<b>bold</b><i>slanted</i>")
     page(site, "/a")
-    project.run("crawl", site.url(), *FAST, "--field", "word=b", "--max-depth", 0)
+    seeds = [site.page(path, html="<b>1</b><i>2</i>") for path in ("/advert", "/edited")]
+    project.run("crawl", site.url(), *seeds, *FAST, "--field", "word=b", "--max-depth", 0)
     answers(site)
 
+    page(site, "/advert", html="<b>1</b><i>2</i> Buy now")
+    page(site, "/edited", html="<b>1</b><i>3</i>")
     project.run("recrawl", "--field", "word=i", "--max-depth", 1)
-    assert answers(site) == {"/": 304, "/a": 200}
+    assert answers(site) == {"/": 304, "/a": 200, "/advert": 200, "/edited": 200}
     assert pages_of(project)["/"]["fields"] == {"word": "slanted"}
-    assert changes_of(project) == {"/a": ("new", {})}
+    assert changes_of(project) == {"/a": ("new", {}), "/edited": ("changed", {"word": ("2", "3")})}
 
     project.run("reextract", "--field", "word=h1")
-    assert changes_of(project).keys() == {"/a"}
+    assert changes_of(project).keys() == {"/a", "/edited"}
     page(site, "/a", html="An advert")
     project.run("recrawl", "--no-body")
-    assert answers(site) == {"/": 304, "/a": 200}
+    assert answers(site) == {"/": 304, "/a": 200, "/advert": 304, "/edited": 304}
     assert changes_of(project) == {}
 
     project.run("recrawl", "--field", "word=b")
-    assert answers(site) == {"/": 304, "/a": 200}  # only the first still has a body to read
+    got = answers(site)
+    assert (got["/"], got["/a"]) == (304, 200)  # only the first still has a body to read
     assert pages_of(project)["/"]["fields"] == {"word": "bold"}
     assert changes_of(project) == {}
 

@@ -35,7 +35,7 @@ def up_command(
     with (
         suppress(KeyboardInterrupt),
         dashboard_beside(services, port, wanted=not no_dashboard),
-        running_stack(services, Crew(workers, threads)) as stack,
+        running_stack(services, Crew(workers, threads), recrawls=True) as stack,
     ):
         logs = services.settings.dir / "logs"
         say(f"Up, with {counted(workers, 'worker')}. Logs are in {logs}. Ctrl-C stops it.")

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from everypage.crawl.reading import Reading, answered
 from everypage.crawl.turn import Turn
+from everypage.model.event import Result
 from everypage.model.exchange import Response
 from everypage.model.links import unpack_links
 from everypage.model.reason import Reason, Verdict
@@ -25,7 +26,7 @@ Read = Callable[[Turn, Response], Reading | Failure]
 
 @dataclass(frozen=True)
 class Revisit:
-    """A page whose last good result can answer for a 304."""
+    """A page with a last good result, which can answer for a 304."""
 
     last: AnyRow
     headers: dict[str, str]
@@ -36,8 +37,11 @@ class Revisit:
         return _conditions(self.headers)
 
     def read(self, turn: Turn, response: Response, read: Read) -> Reading | Failure:
-        if response.status != 304:
-            return read(turn, response)
+        if response.status != 304 or not self.conditions:
+            reading = read(turn, response)
+            if isinstance(reading, Reading):
+                self._add_baseline(turn, reading.result, read)
+            return reading
         renewed = {name: response.headers[name] for name in _CONDITIONS if name in response.headers}
         headers = self.headers | renewed
         if self.body is None:
@@ -49,6 +53,15 @@ class Revisit:
             if result.reason == Reason.OK:
                 result.reason = Reason.NOT_MODIFIED
         return reading
+
+    def _add_baseline(self, turn: Turn, result: Result, read: Read) -> None:
+        """If the page and the rules have both changed, only the page's part is to be reported."""
+        last = self.last
+        if self.body is None or not result.extraction or last.reason == Reason.HOOK_ERROR:
+            return
+        if result.rules != last.its_rules and result.content_hash != last.content_hash:
+            old = read(turn, Response(200, self.headers, body=self.body))
+            result.baseline = old.result.extraction if isinstance(old, Reading) else None
 
     def _reuse(self, turn: Turn, response: Response, headers: dict[str, str]) -> Reading:
         last, result = self.last, answered(turn.entry, response, Reason.NOT_MODIFIED)
@@ -66,7 +79,7 @@ class Revisit:
 
 
 def plan_revisit(database: Database, turn: Turn) -> Revisit | None:
-    """None if the page has to be fetched whole."""
+    """None if nothing stored is of use."""
     if turn.claim.run.pass_number == 1:
         return None
     return database.read(lambda sql: _plan(sql, turn))
@@ -75,7 +88,10 @@ def plan_revisit(database: Database, turn: Turn) -> Revisit | None:
 def _plan(connection: Connection, turn: Turn) -> Revisit | None:
     run, job, entry = turn.claim.run, turn.job, turn.entry
     last = last_good(connection, run, [entry.fingerprint], links=True).get(entry.fingerprint)
-    if not last or not _conditions(headers := headers_of(last)):
+    if not last:
+        return None
+    headers = headers_of(last)
+    if not _conditions(headers) and last.its_rules == turn.context.extractor.stamp:
         return None
     reusable = _is_reusable(last, turn)
     # A hook's code may have changed, and the trap rules count pages by their text.

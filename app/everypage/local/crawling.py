@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
+from everypage.audit.checks import CHECKS
 from everypage.audit.scheduler import scheduling
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
 from everypage.jobs.reconcile import seal_shards
@@ -32,7 +33,9 @@ def worker_command(threads: int) -> list[str]:
 
 
 @contextmanager
-def running_stack(services: Services, crew: Crew) -> Iterator[Stack]:
+def running_stack(services: Services, crew: Crew, *, recrawls: bool = False) -> Iterator[Stack]:
+    """Without `recrawls`, no scheduled pass replaces the one that is being audited or exported."""
+    checks = [check for check in CHECKS if recrawls or check.name != "recrawls"]
     settings = services.settings
     if not settings.embedded:
         services.check_redis()
@@ -42,7 +45,7 @@ def running_stack(services: Services, crew: Crew) -> Iterator[Stack]:
         roles.append(Role(f"worker-{number}", worker_command(crew.threads), env))
     with Stack(settings, roles, before_redis_stops=partial(seal_shards, services)) as stack:
         services.check_redis()
-        with scheduling(services, after_seconds=_SCHEDULER_DELAY_SECONDS):
+        with scheduling(services, checks, after_seconds=_SCHEDULER_DELAY_SECONDS):
             yield stack
 
 

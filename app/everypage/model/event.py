@@ -43,6 +43,7 @@ class Result(Struct, omit_defaults=True):
     content_hash: bytes | None = None
     body: bytes | None = None  # compressed
     extraction: Extraction | None = None
+    baseline: Extraction | None = None  # what new rules make of the page's last good body
     rules: bytes | None = None  # the stamp of the rules that it was read by
     link_marks: bytes = b""
     link_urls: bytes = b""

@@ -39,11 +39,11 @@ def pages_as_new(
 
 def _records(job_name: str, page: PageChange) -> Iterator[dict[str, Any]]:
     change = page.change
-    fields: dict[str | None, tuple[Any, Any]] = {**change.fields}
+    fields: list[tuple[str | None, tuple[Any, Any]]] = list(change.fields.items())
     if change.old_hash or change.new_hash:
         old, new = (each.hex() if each else None for each in (change.old_hash, change.new_hash))
-        fields["content_hash"] = old, new
-    for name, (old, new) in (fields or {None: (None, None)}).items():
+        fields.append(("content_hash", (old, new)))
+    for name, (old, new) in fields or [(None, (None, None))]:
         yield {
             "job": job_name,
             "url": page.url,

@@ -40,7 +40,10 @@ def compare_results(
             continue
         if was_read or is_gone(result.reason, result.http_status):
             old = version_of(job, last) if last else None
-            if change := compare(job, old, _version(job, result) if was_read else None):
+            if last and result.baseline:
+                old = _version(job, result, result.baseline, last.content_hash)
+            new = _version(job, result, result.extraction, result.content_hash)
+            if change := compare(job, old, new if was_read else None):
                 changes.append(PageChange(fingerprint, url, run.pass_number, at, change))
         elif last and result.reason != Reason.NOT_DOWNLOADED:
             stale[fingerprint] = _with_values_of(last, result), last.good_at or last.fetched_at
@@ -49,10 +52,12 @@ def compare_results(
     return stale
 
 
-def _version(job: Job, result: Result) -> Version:
-    extraction = result.extraction or Extraction()
+def _version(
+    job: Job, result: Result, extraction: Extraction | None, content_hash: bytes | None
+) -> Version:
+    extraction = extraction or Extraction()
     values = values_of(job, result.entry.url, extraction.fields, extraction.items)
-    return Version(values, result.content_hash, result.rules)
+    return Version(values, content_hash, result.rules)
 
 
 def _with_values_of(last: AnyRow, result: Result) -> Result:

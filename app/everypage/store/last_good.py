@@ -41,7 +41,8 @@ def last_good(
     connection: Connection, run: Run, fingerprints: Sequence[bytes], *, links: bool = False
 ) -> dict[bytes, AnyRow]:
     """A URL that is new, or was gone, has none."""
-    query, latest = _LATEST_WITH_LINKS if links else _LATEST, {}
+    query = _LATEST_WITH_LINKS if links else _LATEST
+    latest: dict[bytes, AnyRow] = {}
     for chunk in chunks(fingerprints, 400):  # each makes two ranges of the index
         given = run._asdict() | {"previous": run.pass_number - 1, "fingerprints": chunk}
         rows = sorted(connection.execute(query, given), key=lambda row: row.pass_number)

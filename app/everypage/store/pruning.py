@@ -23,7 +23,9 @@ def prune_last_pass(connection: Connection, stored: StoredJob) -> bool:
     It needs the job's lock and no open URL: one in flight could get a 304 for a body of that pass.
     """
     job_id, run = stored.run.job_id, Run(stored.run.job_id, stored.run.pass_number - 1)
-    some = select(urls.c.id, urls.c.content_hash).where(in_run(urls, run)).limit(_ROWS_PER_STEP)
+    of_run = select(urls.c.id, urls.c.content_hash).where(in_run(urls, run))
+    # Without the order, SQLite would walk the new pass's rows too, at every step.
+    some = of_run.order_by(urls.c.fingerprint).limit(_ROWS_PER_STEP)
     if not (rows := connection.execute(some).all()):
         return _prune_fills(connection, run)
     ids = [row.id for row in rows]
