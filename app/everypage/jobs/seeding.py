@@ -16,7 +16,7 @@ from everypage.store.statements import to_json
 
 SEEDS_LEFT_OUT = "seeds_left_out"
 
-_PART_SEEDS = 20_000
+_PART_SEEDS = 10_000
 _PART_CHARACTERS = 2 * 2**20
 _SEED = Trail(seed=True)
 

@@ -13,7 +13,13 @@ from everypage.model.errors import BadInput
 _LOCK_WAIT_SECONDS = 20
 # The server ends a session that is silent for this long, which frees a frozen writer's locks.
 _SILENCE_SECONDS = 20
-_POOL: dict[str, Any] = {"pool_size": 2, "max_overflow": 8, "pool_timeout": 60}
+# Last in, first out: a process that needs one connection then fills only one cache.
+_POOL: dict[str, Any] = {
+    "pool_size": 2,
+    "max_overflow": 8,
+    "pool_timeout": 60,
+    "pool_use_lifo": True,
+}
 
 
 def open_engine(url_text: str, variable: str) -> Engine:

@@ -20,7 +20,7 @@ from everypage.model.stored import StoredJob
 from everypage.store import jobs as job_queries
 from everypage.store.roots import add_roots
 from everypage.store.schema import IN_FRONTIER, UNLOADED, counters, jobs, passes, urls
-from everypage.store.statements import AnyRow, chunks, to_json, upsert
+from everypage.store.statements import AnyRow, chunks, execute_many, to_json, upsert
 
 OPEN = "open_urls"
 _PASS_TOTALS = (OPEN, *(status.value for status in FINAL_STATUSES))
@@ -45,6 +45,7 @@ _FIND = select(urls.c.fingerprint, *(urls.c[name] for name in Known.__slots__)).
     urls.c.pass_number == bindparam("pass_number"),
     urls.c.fingerprint.in_(bindparam("fingerprints", expanding=True)),
 )
+_INSERT_ROW = insert(urls)
 _UPDATE_ROW = update(urls).where(urls.c.id == bindparam("row_id"))
 
 
@@ -88,7 +89,7 @@ class Ledger:
             else:
                 refused.add(fingerprint)
         if new:
-            self.connection.execute(insert(urls), list(new.values()))
+            execute_many(self.connection, _INSERT_ROW, list(new.values()))
             self.totals[OPEN] += len(new)
         self.update_rows(
             {"row_id": row.id, "queue": row.queue, "depth": row.depth, "meta": row.meta}
@@ -115,7 +116,7 @@ class Ledger:
 
     def update_rows(self, changes: Iterable[dict[str, Any]]) -> None:
         if rows := list(changes):
-            self.connection.execute(_UPDATE_ROW, rows)
+            execute_many(self.connection, _UPDATE_ROW, rows)
 
     def count(self, status: str, reason: str | None, change: int) -> None:
         self.totals[status] += change

@@ -1,12 +1,13 @@
 """Statements that SQLite and MySQL spell differently, and values as SQL takes them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, Row, Table, and_
+from sqlalchemy import ColumnElement, Connection, DateTime, Row, Table, and_
 from sqlalchemy.dialects import mysql, sqlite
 
 from everypage.model.entry import Run
@@ -28,7 +29,34 @@ def upsert(
 ) -> None:
     """Insert rows in one batch. Where `key` exists, `replace` or `add` to the named columns."""
     if rows:
-        connection.execute(_upsert(connection.dialect.name, table, key, replace, add), rows)
+        execute_many(connection, _upsert(connection.dialect.name, table, key, replace, add), rows)
+
+
+def execute_many(connection: Connection, statement: Any, rows: Sequence[Mapping[str, Any]]) -> None:
+    """For rows with the same keys. SQLAlchemy's work on each value costs more than SQLite's."""
+    if connection.dialect.name != "sqlite" or len(rows[0]) < 2:
+        connection.execute(statement, rows)
+        return
+    text, values_of, times = _compiled_for_sqlite(statement, tuple(rows[0]))
+    values = [values_of(row) for row in rows]
+    for index in times:
+        values = [(*row[:index], _sqlite_time(row[index]), *row[index + 1 :]) for row in values]
+    connection.exec_driver_sql(text, values)
+
+
+@lru_cache(maxsize=128)
+def _compiled_for_sqlite(
+    statement: Any, names: tuple[str, ...]
+) -> tuple[str, Callable[[Any], Any], list[int]]:
+    """The text, what takes a row to its values, and which of those are times."""
+    compiled = statement.compile(dialect=sqlite.dialect(), column_keys=names)
+    kinds = [compiled.binds[name].type for name in compiled.positiontup]
+    times = [index for index, kind in enumerate(kinds) if isinstance(kind, DateTime)]
+    return str(compiled), itemgetter(*compiled.positiontup), times
+
+
+def _sqlite_time(at: datetime | None) -> str | None:
+    return at.isoformat(" ", "microseconds") if at else None
 
 
 @cache
