@@ -6,9 +6,11 @@ import pytest
 
 from benchmarks.chaos.judge import judge
 from benchmarks.chaos.plan import KINDS, plan_faults
+from benchmarks.chaos.relay import Relay
 from benchmarks.chaos.run import Options, run
 from benchmarks.chaos.web import FORBIDDEN, Web
 from everypage.local.site.visit import Visit
+from tests.support.caller import Caller
 
 
 @pytest.mark.timeout(600)
@@ -19,6 +21,18 @@ def test_a_crawl_keeps_its_promises_through_every_kind_of_fault(tmp_path, mysql_
     outcome = run(options, tmp_path, mysql_server)
     assert outcome.ok, outcome
     assert outcome.struck.keys() == KINDS.keys()
+
+
+def test_a_worker_hears_callers_again_after_its_connections_were_silently_dropped(
+    project, site, redis_server
+):
+    with Relay(redis_server.port) as relay:
+        project.configure(redis_url=redis_server.url, allow_private="127.0.0.1")
+        project.start("worker", env={"EVERYPAGE_BROKER_URL": f"redis://127.0.0.1:{relay.port}/0"})
+        with Caller(project) as caller:
+            for path in ("/before", "/after"):
+                assert caller.fetch(site.page(path)).get("status") == "success", project.logs()
+                assert relay.drop()
 
 
 def test_a_seed_gives_the_same_faults_again():

@@ -28,7 +28,8 @@ Publish = Callable[[Sequence[Claim]], None]
 
 _LOOK_SECONDS = 1.0
 _UNDELIVERED_SECONDS = 3
-_BYPASS_SECONDS = 5
+_BYPASS_SECONDS, _MAX_BYPASS_SECONDS = 5, 40
+_RELAPSE_SECONDS = 8
 _BATCH_LINGER_SECONDS = 0.02
 
 log = logging.getLogger("everypage")
@@ -62,6 +63,7 @@ class Feeder:
         self._first_shard = 0
         self._fed_at = 0.0
         self._bypass_until = 0.0
+        self._bypass_seconds = 0
 
     def hear_of_work(self, shard: bytes) -> None:
         if int(shard) < len(self._look_at):
@@ -157,8 +159,13 @@ class Feeder:
             self._dispatch(late)
 
     def _bypass_broker(self, why: str) -> None:
-        log.warning("Fetching without the broker for %d s: %s", _BYPASS_SECONDS, why)
-        self._bypass_until = time.monotonic() + _BYPASS_SECONDS
+        """For longer each time while it stays away, as every failed try holds hosts' slots."""
+        if (since_bypass := time.monotonic() - self._bypass_until) < 0:
+            return
+        seconds = 2 * self._bypass_seconds if since_bypass < _RELAPSE_SECONDS else 0
+        self._bypass_seconds = min(max(seconds, _BYPASS_SECONDS), _MAX_BYPASS_SECONDS)
+        log.warning("Fetching without the broker for %d s: %s", self._bypass_seconds, why)
+        self._bypass_until = time.monotonic() + self._bypass_seconds
 
     def _run(self, pending: _Pending) -> Outcome:
         try:

@@ -69,6 +69,8 @@ def _redis_broker(redis: RedisUrl, visibility_seconds: float) -> dict[str, Any]:
             "visibility_timeout": visibility_seconds,
             # A worker that is killed while it restores messages holds this lock until it expires.
             "unacked_mutex_expire": 5,
+            # A silently dropped connection is noticed within two of these; kombu's own is 25 s.
+            "health_check_interval": TIMEOUT_SECONDS,
             "max_connections": _MAX_CONNECTIONS,
         },
     }
