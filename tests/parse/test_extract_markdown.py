@@ -34,9 +34,19 @@ def test_a_table_used_for_layout_keeps_its_blocks():
     assert markdown_of(page) == "## Steps\n\n9. a\n   - b\n10. c"
 
 
+def test_a_manuals_notes_terms_and_footnotes_stand_out_and_links_within_the_page_go():
+    page = """<main><dl><dt>term</dt><dd><a href="#term">Itself</a>.</dd></dl>
+    <div class="admonition note"><p class=admonition-title>Note</p><p>Take care.</p></div>
+    <aside class=footnote> <span class=label>[1]</span> <p>Small print.</p></aside></main>"""
+    assert markdown_of(page) == (
+        "**term**\n\nItself.\n\n> **Note**\n>\n> Take care.\n\n\\[1\\] Small print."
+    )
+
+
 def test_text_that_looks_like_markup_stays_text():
     html = rendered("<p># &lt;script&gt; *a* __init__ [b](c) snake_case")
     assert html == "<p># &lt;script&gt; *a* __init__ [b](c) snake_case</p>\n"
+    assert markdown_of("<p><b>PEP</b> - a plan<p>- no list") == "**PEP** - a plan\n\n\\- no list"
 
 
 def test_a_very_deep_page_keeps_its_words():

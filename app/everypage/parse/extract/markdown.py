@@ -18,7 +18,7 @@ _NEVER_CONTENT = CSSSelector(
     "head, script, style, template, noscript, svg, iframe, button, select, textarea, dialog, nav,"
     "[hidden], [role=navigation], [role=search], [role=banner], [role=contentinfo],"
     ".navheader, .navfooter, .navbar, .breadcrumb, .breadcrumbs, .skip-link,"
-    ".headerlink, .id_link, .hash-link, .mw-editsection, .linenos"
+    ".headerlink, .id_link, .hash-link, .mw-editsection, .linenos, .backrefs"
 )
 # Inside main content these hold titles and footnotes, so they go only when a page marks none.
 _AROUND_CONTENT = CSSSelector(
@@ -30,11 +30,18 @@ _LAYOUT_TABLES = etree.XPath(
     ".//table[@role = 'presentation' or .//table"
     " or not(.//th) and (.//pre or .//ul or .//h1 or .//h2 or .//h3 or .//td/p[3])]"
 )
+_CALLOUTS = CSSSelector(
+    "div.admonition, div.note, div.tip, div.warning, div.caution, div.important"
+)
+_CALLOUT_TITLES = CSSSelector("p.admonition-title, p.sidebar-title, p.topic-title, p.rubric")
+_FOOTNOTE_LABELS = CSSSelector(".footnote > span.label")
 _TABLE_PARTS = etree.XPath(". | * | */tr | tr/* | */tr/*")
 _LANGUAGE = re.compile(r"\b(?:language|lang|highlight)-([\w+#]+)")
 # Only what Markdown would act on: snake_case and "a < b" stay readable.
 _MARKUP = re.compile(r"[\\*`\[\]]|<(?=[\w/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"\A( ?)(#{1,6}(?= )|>|[-+](?= )|~~~)")
+_ESCAPED_START = re.compile(r"\A( ?)\\(?=[-+#>])")
+_INLINE = ("a", "b", "code", "em", "i", "strong")
 
 
 def page_as_markdown(tree: Any, base_url: str) -> str:
@@ -46,6 +53,7 @@ def page_as_markdown(tree: Any, base_url: str) -> str:
             part.tag = "div"
     for ordered_list in content.iter("ol"):
         _number_items(ordered_list)
+    _plain_structure(content)
     html = etree.tostring(content, encoding="unicode", method="html", with_tail=False)
     converter = _Converter(heading_style="atx", table_infer_header=True, wrap=True, wrap_width=None)
     try:
@@ -80,6 +88,22 @@ def _remove(elements: list[Any], root: Any) -> None:
     etree.strip_elements(root, "everypage-removed", with_tail=False)
 
 
+def _plain_structure(content: Any) -> None:
+    """Turn what only a style sheet tells apart into tags that Markdown has."""
+    for callout in _CALLOUTS(content):
+        callout.tag = "blockquote"
+    for title in _CALLOUT_TITLES(content):
+        title.tag = "dt"
+    for label in _FOOTNOTE_LABELS(content):
+        if (paragraph := next(label.itersiblings("p"), None)) is not None:
+            paragraph.text = f"{text_of(label)} {paragraph.text or ''}"
+            label.clear()
+    for block in content.iter("aside", "main", "header", "footer", "figure"):
+        block.tag = "div"  # markdownify would keep the spaces around them
+    # Highlighted code is mostly spans, each of which costs markdownify a call.
+    etree.strip_tags(content, "span")
+
+
 def _number_items(ordered_list: Any) -> None:
     """markdownify counts each item's predecessors anew, which takes minutes for a long list."""
     start = ordered_list.get("start", "")
@@ -98,6 +122,8 @@ def _make_absolute(element: Any, base_url: str) -> None:
             url = join_url(base_url, reference)
         except ValueError:
             continue
+        if name == "href" and url.startswith(f"{base_url}#"):
+            continue  # a place in this same page, which would lead the reader out of the file
         if url.startswith(("http:", "https:", "mailto:", "ftp:")):
             element.set(name, re.sub(r"[() <>|\\]", lambda m: f"%{ord(m[0]):02X}", url))
 
@@ -107,6 +133,13 @@ class _Converter(MarkdownConverter):
 
     def escape(self, text: str, parent_tags: set[str]) -> str:
         return _BLOCK_START.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
+
+    def process_text(self, el: Any, parent_tags: set[str] | None = None) -> str:
+        text = str(super().process_text(el, parent_tags))  # type: ignore[misc]
+        before = el.previous_sibling
+        is_mid_line = before is not None and before.name in _INLINE and before.get_text().strip()
+        is_code = "_noformat" in (parent_tags or ())
+        return _ESCAPED_START.sub(r"\1", text) if is_mid_line and not is_code else text
 
     def convert_pre(self, el: Any, text: str, parent_tags: set[str]) -> str:
         code = text.strip("\n").rstrip()
@@ -120,6 +153,8 @@ class _Converter(MarkdownConverter):
     def convert_dt(self, el: Any, text: str, parent_tags: set[str]) -> str:
         if "sig" in el.get_attribute_list("class"):  # a signature in a Sphinx manual
             text = f"`{' '.join(el.get_text().replace('`', ' ').split())}`"
+        elif text.strip() and not re.search(r"\*\*|\n", text.strip()):
+            text = f"**{text.strip()}**"
         return self.convert_dd(el, text, parent_tags)
 
     def convert_dd(self, el: Any, text: str, parent_tags: set[str]) -> str:
