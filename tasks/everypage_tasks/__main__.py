@@ -9,6 +9,7 @@ import socket
 import sys
 
 from celery import signals
+from celery.apps import worker as worker_program
 
 from everypage.model.errors import BadInput
 from everypage.model.settings import load_settings
@@ -25,6 +26,8 @@ def main(threads: int) -> int:
         return 2
     configure_logging(settings)
     signals.setup_logging.connect(lambda **_: None, weak=False)
+    # It writes "Warm shutdown" past the logging system, which would break a stream of JSON.
+    worker_program.safe_say = lambda *_: None
     worker = app.Worker(
         hostname=f"everypage-{os.getpid()}@{socket.gethostname()}",
         concurrency=threads,

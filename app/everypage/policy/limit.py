@@ -100,7 +100,9 @@ def _hosts(facts: Facts) -> Limit:
     _, limit = max(alike, key=lambda pair: (pair[0].open_urls, pair[0].name))
     if facts.host_count == 1:
         return limit
-    if len(limits) == facts.host_count:
+    if count == facts.host_count:
+        share = f"all {count:,} hosts are"
+    elif len(limits) == facts.host_count:
         share = f"{count:,} of {facts.host_count:,} hosts {'is' if count == 1 else 'are'}"
     else:
         share = f"about {count / len(limits):.0%} of {facts.host_count:,} hosts are"

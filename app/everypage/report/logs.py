@@ -17,6 +17,7 @@ def configure_logging(settings: Settings, *, at_least: int = logging.DEBUG) -> N
     handler.setFormatter(_formatter(settings))
     level = max(logging.getLevelNamesMapping()[settings.log_level.upper()], at_least)
     logging.basicConfig(level=level, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for name in _CHATTY:
         logging.getLogger(name).setLevel(level if level == logging.DEBUG else logging.WARNING)
 

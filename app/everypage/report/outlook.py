@@ -1,6 +1,5 @@
 """A job's rate, its time left and what limits it, from one sample of Redis."""
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -89,10 +88,6 @@ def job_outlook(services: Services, stored: StoredJob, cluster: ClusterSample | 
     if limit.kind in _STANDSTILLS or not rate:
         return Outlook(limit, 0, None)
     return Outlook(limit, rate, round(stored.open_urls / rate))
-
-
-def now_s(cluster: ClusterSample | None) -> float:
-    return cluster.now_s if cluster else time.time()
 
 
 def _with_cluster(facts: Facts, services: Services, cluster: ClusterSample) -> Facts:

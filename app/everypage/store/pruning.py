@@ -9,6 +9,7 @@ from everypage.model.duration import parse_duration
 from everypage.model.entry import Run
 from everypage.model.stored import StoredJob
 from everypage.store import schema
+from everypage.store.activity import prune_activity
 from everypage.store.history import as_new, oldest_pass, record_changes
 from everypage.store.last_good import RESULTS
 from everypage.store.schema import bodies, contents, fills, history, passes, urls
@@ -27,7 +28,7 @@ def prune_last_pass(connection: Connection, stored: StoredJob) -> bool:
     # Without the order, SQLite would walk the new pass's rows too, at every step.
     some = of_run.order_by(urls.c.fingerprint).limit(_ROWS_PER_STEP)
     if not (rows := connection.execute(some).all()):
-        return _prune_fills(connection, run)
+        return _prune_fills(connection, run) or prune_activity(connection, run, _ROWS_PER_STEP)
     ids = [row.id for row in rows]
     if run.pass_number == 1 == oldest_pass(connection, job_id):
         results = connection.execute(RESULTS.where(urls.c.id.in_(ids))).all()

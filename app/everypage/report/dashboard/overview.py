@@ -2,7 +2,7 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from everypage.crawl.services import Services
@@ -10,7 +10,7 @@ from everypage.jobs.ledgers import JobGone
 from everypage.model.stored import StoredJob
 from everypage.model.url import host_of
 from everypage.policy.outliers import Showing, outliers
-from everypage.report.hosts import host_records
+from everypage.report.hosts import HostRecord, host_records
 from everypage.report.outlook import ClusterSample, job_outlook, sample_cluster
 from everypage.report.pace import rate_over_time
 from everypage.report.proxies import proxy_records
@@ -22,6 +22,7 @@ _JOBS_SHOWN = 30
 _ROWS_SHOWN = 50
 _FAILURES_GROUPED = 2000
 _GROUPS_SHOWN = 20
+_IDLE_AFTER_GAPS = 5
 
 
 def overview(services: Services, job_name: str | None) -> dict[str, Any]:
@@ -43,7 +44,7 @@ def overview(services: Services, job_name: str | None) -> dict[str, Any]:
         "job": job,
         "redis_up": cluster is not None,
         "processes": process_records(cluster.nodes if cluster else []),
-        "hosts": _hosts(services) if cluster else [],
+        "hosts": _hosts(services, cluster.now_s) if cluster else [],
     }
 
 
@@ -79,10 +80,16 @@ def _failures(services: Services, stored: StoredJob) -> dict[str, Any]:
     return groups
 
 
-def _hosts(services: Services) -> list[dict[str, Any]]:
+def _hosts(services: Services, now_s: float) -> list[dict[str, Any]]:
     records = sorted(host_records(services, _ROWS_SHOWN), key=lambda each: each.host)
+    records = [replace(each, rate=0) if _is_idle(each, now_s) else each for each in records]
     showings = [_showing(each.requests, each.failures, each.latency_ms) for each in records]
     return _flagged(records, showings)
+
+
+def _is_idle(host: HostRecord, now_s: float) -> bool:
+    """Its record keeps the rate of its last requests, however long ago those were."""
+    return (now_s - host.last_request_ms / 1000) * min(host.rate or 1, 1) > _IDLE_AFTER_GAPS
 
 
 def _proxies(services: Services, pool: str | None) -> dict[str, Any] | None:

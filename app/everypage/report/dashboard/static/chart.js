@@ -3,17 +3,16 @@ import { h, svg } from "./dom.js";
 import { clock, note, rate } from "./parts.js";
 
 const ENDINGS = ["success", "failed", "skipped"];
-const FEWEST_SLOTS = 45;
+const FEWEST_SLOTS = 30;
 
 export function chart({ start, step_seconds: step, bars }) {
   if (!bars.length) return note("Nothing was fetched in the last hour.");
   const top = roundUp(Math.max(...bars.map(sum)));
   const slots = Math.max(bars.length, FEWEST_SLOTS);
-  const empty = slots - bars.length;
-  const columns = bars.map((bar, index) => column(bar, empty + index, top, start + index * step));
+  const columns = bars.map((bar, index) => column(bar, index, top, start + index * step));
   const label = `Pages a second since ${clock(start)}; the latest is ${rate(sum(bars.at(-1)))}`;
   const shape = { viewBox: `0 0 ${slots} 100`, preserveAspectRatio: "none" };
-  const times = [0, 0.5, 1].map((at) => clock(start + (at * slots - empty) * step));
+  const times = [0, 0.5, 1].map((at) => clock(start + at * slots * step));
   return [
     h(".y-axis", {}, [`${top}/s`, top / 2, 0].map((text) => h("span", {}, String(text)))),
     svg("svg", { role: "img", "aria-label": label, ...shape }, columns),

@@ -101,14 +101,18 @@ function legendEntry(job, name) {
 function figures(job) {
   const done = job.admitted ? Math.floor((100 * ended(job)) / job.admitted) : 0;
   const end = job.finished_at ? Date.parse(job.finished_at) : Date.now();
-  const age = part.duration((end - Date.parse(job.started_at)) / 1000);
+  const seconds = (end - Date.parse(job.started_at)) / 1000;
+  const age = part.duration(seconds);
+  const rate = job.state === "finished"
+    ? ["Mean rate", part.rate(ended(job) / Math.max(seconds, 1))]
+    : ["Rate", part.rate(job.pages_per_second)];
   const leftOut = Object.values(job.left_out).reduce((total, n) => total + n, 0);
   const time = job.finished_at
     ? ["Took", age, `ended ${part.ago(job.finished_at)}`]
     : ["Time left", part.duration(job.seconds_left), `began ${age} ago`];
   return [
     ["Done", `${done}%`, `of ${part.counted(job.admitted, "known URL")}`],
-    ["Rate", part.rate(job.pages_per_second), "pages a second"],
+    [...rate, "pages a second"],
     time,
     ["Downloaded", part.bytes(job.bytes), `${part.counted(leftOut, "link")} left out`],
   ].map(([name, value, aside]) =>

@@ -47,7 +47,8 @@ export function button(label, action, attributes = {}) {
 
 // A crawled URL is never a link: pressing it tells its story.
 export function whyButton(url) {
-  return h("button.url.clipped", { "data-why": url, title: url }, url.replace(/^https?:\/\//, ""));
+  const [, host, path] = url.match(/^(?:https?:\/\/)?([^/]*)(.*)$/s);
+  return h("button.url", { "data-why": url, title: url }, h("span", {}, host), h("span", {}, path));
 }
 
 // `parts` are [tone, amount] pairs.
