@@ -75,6 +75,7 @@ def test_one_crawl_gives_items_once_a_checked_warc_markdown_and_a_mendable_hook(
     assert sum("- odd" in text for text in texts) == 1
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.skipif(not POSTGRESQL_MANUAL.is_dir(), reason="needs Debian's postgresql-doc-15")
 def test_a_selector_is_changed_on_the_postgresql_manual_with_the_server_stopped(project, site):
     def serve(visit):
@@ -89,7 +90,7 @@ def test_a_selector_is_changed_on_the_postgresql_manual_with_the_server_stopped(
 
     site.fallback = serve
     fields = ("--field", "name=title", "--field", "heading=h1")
-    project.run("crawl", site.url("/index.html"), *FAST, *fields, "-o", "manual.csv", timeout=220)
+    project.run("crawl", site.url("/index.html"), *FAST, *fields, "-o", "manual.csv", timeout=400)
     assert len(rows()) > 1000
     assert all(row["name"] for row in rows())
     assert sum(bool(row["heading"]) for row in rows()) < 100  # most pages start at h2

@@ -13,6 +13,7 @@ import msgspec
 
 from everypage.crawl.reading import read_page
 from everypage.crawl.services import Services
+from everypage.frontier.runs import mark_stale
 from everypage.jobs.ledgers import in_ledger
 from everypage.jobs.notify import notify
 from everypage.model.errors import BadInput, Unavailable
@@ -34,6 +35,7 @@ from everypage.store.ledger import Ledger, entry_of
 from everypage.store.problems import UNDER_WAY
 from everypage.store.rereading import Reread, has_bodies, pages_to_reread, replace_values
 from everypage.store.results import MAX_ROW_BYTES
+from everypage.store.shards import set_seal
 from everypage.store.statements import AnyRow
 from everypage.store.views import sync_views
 
@@ -98,13 +100,27 @@ def reextract(
     outcome = Reextraction(resumed)
     # The checks of content were passed when the page was fetched, and its body is stored already.
     reader = job.model_copy(update={"must_contain": (), "must_not_contain": (), "body": False})
-    for rows in _steps(database, stored, until):
-        pages = [_reread(database, reader, extractor, row, outcome) for row in rows]
-        if reread := [page for page in pages if page]:
-            in_ledger(database, job_id, partial(store, reread))
-        on_step(outcome)
+    statuses_differ = resumed and bool(job.hook)
+    try:
+        for rows in _steps(database, stored, until):
+            pages = [_reread(database, reader, extractor, row, outcome) for row in rows]
+            if reread := [page for page in pages if page]:
+                statuses_differ |= any(page.changes_status for page in reread)
+                in_ledger(database, job_id, partial(store, reread))
+            on_step(outcome)
+    finally:
+        if statuses_differ:
+            _have_redis_reloaded(services, stored)
     in_ledger(database, job_id, partial(store, []))
     return outcome
+
+
+def _have_redis_reloaded(services: Services, stored: StoredJob) -> None:
+    """A hook that was mended or broken changes statuses, of which Redis has a copy."""
+    marked = services.if_redis_is_up(lambda: [mark_stale(s, stored.run) for s in services.shards])
+    if not marked:  # without its seal, a stopped Redis is rebuilt when it next runs
+        for shard in range(services.database.shards):
+            services.database.write(partial(set_seal, shard=shard, seal=None))
 
 
 def _steps(database: Database, stored: StoredJob, until: int) -> Iterator[list[AnyRow]]:

@@ -23,6 +23,12 @@ class Reread(NamedTuple):
     row: AnyRow
     result: Result  # its status says whether the hook failed
 
+    @property
+    def changes_status(self) -> bool:
+        if self.result.reason == Reason.OK:
+            return bool(self.row.reason == Reason.HOOK_ERROR)
+        return self.row.status == Status.SUCCESS and not self.row.stale
+
 
 def pages_to_reread(
     connection: Connection, run: Run, after: int, until: int, limit: int
@@ -51,7 +57,7 @@ def replace_values(ledger: Ledger, pages: Sequence[Reread], *, outdated_cursor: 
         and (now.cursor_number, now.queue) == (page.row.cursor_number, None)
     ]
     for page in pages:
-        ledger.update_rows([_url_changes(ledger, *page)])
+        ledger.update_rows([_url_changes(ledger, page)])
     read = [(row, r, r.extraction or Extraction()) for row, r in pages if r.reason == Reason.OK]
     url_ids = [row.id for row, _, _ in read]
     uncount_problems(ledger, url_ids)
@@ -69,13 +75,14 @@ def replace_values(ledger: Ledger, pages: Sequence[Reread], *, outdated_cursor: 
     count_fills(ledger.connection, ledger.run, fills)
 
 
-def _url_changes(ledger: Ledger, row: AnyRow, result: Result) -> dict[str, Any]:
+def _url_changes(ledger: Ledger, page: Reread) -> dict[str, Any]:
+    row, result = page
     changes: dict[str, Any] = {"row_id": row.id, "cursor_number": ledger.next_cursor()}
     if result.reason == Reason.OK:
         changes["fields"] = _json(result.extraction and result.extraction.fields)
-        if row.reason == Reason.HOOK_ERROR:
+        if page.changes_status:
             changes |= _ending(ledger, row, result) | {"stale": False, "good_at": None}
-    elif row.status == Status.SUCCESS and not row.stale:
+    elif page.changes_status:
         # Its old values stay, or the next pass would report the page as new.
         changes |= _ending(ledger, row, result) | {"stale": True, "good_at": row.fetched_at}
     elif row.reason == Reason.HOOK_ERROR:
