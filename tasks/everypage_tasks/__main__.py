@@ -26,8 +26,8 @@ def main(threads: int) -> int:
         return 2
     configure_logging(settings)
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    # It writes "Warm shutdown" past the logging system, which would break a stream of JSON.
-    worker_program.safe_say = lambda *_: None
+    if settings.log_format == "json":  # it writes "Warm shutdown" past the logging system
+        worker_program.safe_say = lambda *_: None
     worker = app.Worker(
         hostname=f"everypage-{os.getpid()}@{socket.gethostname()}",
         concurrency=threads,

@@ -112,6 +112,7 @@ def _post(url: str, body: str) -> str | None:
     """Why it failed, in words that hold no part of the URL, which may be a secret."""
     import requests
 
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # below that, it logs URLs
     try:
         with requests.post(
             url,

@@ -74,7 +74,9 @@ def ended_since(connection: Connection, run: Run, second: int) -> list[Ended]:
 
 
 def last_active_second(connection: Connection, run: Run) -> int | None:
-    return connection.scalar(select(func.max(activity.c.unix_second)).where(in_run(activity, run)))
+    latest = select(func.max(activity.c.unix_second)).where(in_run(activity, run))
+    second: int | None = connection.scalar(latest)
+    return second
 
 
 def prune_activity(connection: Connection, run: Run, limit: int) -> bool:

@@ -1,0 +1,80 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from everypage.audit.webhook import is_owed, tell_webhooks
+from everypage.store.jobs import choose_job
+from everypage.store.reports import add_report
+from tests.support.project import FAST
+from tests.support.waiting import wait_until
+
+SECRET = "s3cret-token"
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        is_refused = self.server.refusals > 0
+        self.server.refusals -= is_refused
+        if not is_refused:
+            self.server.events.append(event)
+        self.send_response(503 if is_refused else 204)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hook():
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.events, server.refusals = [], 0
+        server.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_finished_job_is_posted_once_before_crawl_exits(project, site, hook):
+    site.tree(3)
+    project.run("crawl", site.url(), *FAST, "--webhook", hook.url)
+    (event,) = hook.events
+    assert (event["event"], event["counts"]["success"]) == ("job_finished", 3)
+    tell_webhooks(project.services)
+    assert hook.events == [event]
+
+
+def test_failing_audits_are_one_event_that_is_retried_without_showing_the_url(
+    project, site, hook, database_url, caplog
+):
+    project.configure(database_url=database_url).run("submit", site.url(), "--webhook", hook.url)
+    services = project.services
+    stored = services.database.read(lambda sql: choose_job(sql, None))
+
+    def audit(*, ok):
+        report = {"pass": 1, "problem_counts": {} if ok else {"missing_row": 2}}
+        services.database.write(
+            lambda sql: add_report(sql, stored.run.job_id, "verify", report, ok=ok)
+        )
+        tell_webhooks(services)
+
+    caplog.set_level("DEBUG")
+    hook.refusals = 1
+    audit(ok=False)
+    assert hook.events == [] and is_owed(services, stored)
+    wait_until(lambda: tell_webhooks(services) or hook.events, interval=0.2)
+    audit(ok=False)
+    audit(ok=True)
+    assert [event["event"] for event in hook.events] == ["audit_failed"]
+
+    audit(ok=False)
+    assert len({event["id"] for event in hook.events}) == 2
+
+    hook.shutdown()
+    hook.server_close()
+    audit(ok=True)
+    audit(ok=False)
+    assert "HTTP 503" in caplog.text and "ConnectionError" in caplog.text
+    assert SECRET not in caplog.text
