@@ -17,6 +17,7 @@ from everypage.store.statements import AnyRow
 
 _HIGH_MEMORY_SHARE = 0.7
 _SKEW_MS = 5000
+_UNREACHABLE: tuple[type[Exception], ...] = (BadInput, *REDIS_TROUBLE)
 _STOPPED = "The embedded Redis is not running. `crawl` and `up` start it, with the right settings."
 
 
@@ -29,7 +30,7 @@ def check_redis(settings: Settings, installation: AnyRow | None) -> list[Finding
             return list(dict.fromkeys(_checks(settings, client, installation)))
         finally:
             client.close()
-    except (BadInput, *REDIS_TROUBLE) as error:
+    except _UNREACHABLE as error:
         if settings.embedded:
             return [Finding("redis", "ok", _STOPPED)]
         fix = "Start Redis, or correct EVERYPAGE_REDIS_URL."
