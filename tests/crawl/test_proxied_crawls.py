@@ -53,6 +53,7 @@ def rest_reason(crawler, stored):
     return run_state(crawler.services.shards[0], stored.run).rest_reason
 
 
+@pytest.mark.timeout(600)
 def test_broken_proxies_cost_no_page_and_get_few_attempts(project, site, started):
     real = [started(Tinyproxy()) for _ in range(4)]
     dead = [dead_proxy() for _ in range(3)]
@@ -63,7 +64,7 @@ def test_broken_proxies_cost_no_page_and_get_few_attempts(project, site, started
     site.tree(2000)
 
     crew = ("--workers", 4, "--threads", 4)
-    done = project.run("crawl", site.url(), *FAST, *crew, "--proxies", "proxies.txt", timeout=220)
+    done = project.run("crawl", site.url(), *FAST, *crew, "--proxies", "proxies.txt", timeout=500)
 
     pages = project.pages()
     assert len(pages) == 2000

@@ -43,6 +43,8 @@ def test_site_that_allows_ten_a_second_is_crawled_whole_with_few_429s(project, s
 
     assert [page["status"] for page in project.pages().values()] == ["success"] * 201
     assert sum(visit.status == 429 for visit in site.visits) < 0.1 * len(site.visits)
+    [_, line] = project.run("status", "--hosts").stdout.splitlines()
+    assert line.split()[:2] == [f"127.0.0.1:{site.port}", str(len(site.visits))]
 
 
 @pytest.mark.parametrize("as_date", [False, True])

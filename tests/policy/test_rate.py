@@ -57,6 +57,7 @@ def test_rising_latency_slows_a_host_and_steady_slowness_does_not():
     rising = HostHealth(latency_ms=2000, usual_latency_ms=200, concurrency=4)
     note = note_for_success(2500, rising)
     assert (note.slow_to_ms, note.slow_reason) == (1000, "latency")
+    assert note_for_success(2500, rising, proxy_ms=2400).slow_to_ms is None
     assert (
         note_for_success(2500, HostHealth(latency_ms=2000, usual_latency_ms=1900)).slow_to_ms
         is None

@@ -103,10 +103,12 @@ class Pipeline:
         reading = revisit.read(turn, response, _read) if revisit else _read(turn, response)
         if isinstance(reading, Failure):
             return self._fail(turn, reading, sitemaps)
+        proxy_ms = 0.0
         if turn.via:
             self._proxying.succeeded(turn, turn.via, response.latency_ms)
+            proxy_ms = turn.via.usual_latency_ms or response.latency_ms
         reading.links += sitemaps
-        note = note_for_success(response.latency_ms, turn.claim.host)
+        note = note_for_success(response.latency_ms, turn.claim.host, proxy_ms)
         if turn.entry.trail.returned:  # the round trip worked: spare the host's other pages one
             cookies = absorb(turn.cookies, turn.entry.url, response.set_cookies)
             return self._endings.finish(turn, reading, note, cookies)

@@ -59,7 +59,7 @@ class Proxying:
         fallback = turn.job.proxy_fallback
         if isinstance(answer, ProxyLease):
             last = answer.avoided and not answer.gateway
-            turn.via = Via(answer.url, answer.proxy_id, last, pool)
+            turn.via = Via(answer.url, answer.proxy_id, last, pool, answer.mean_latency_ms)
             turn.proxy = answer.label
             self._keep_renewed(turn)
         elif not fallback or answer.why in ("busy", "resting"):

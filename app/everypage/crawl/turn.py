@@ -20,6 +20,7 @@ class Via:
     proxy_id: str
     last: bool  # there was no other exit to try
     pool: ProxyPool | None  # None for the job's fallback
+    usual_latency_ms: float | None = None
 
     def forwards(self, url: str) -> bool:
         """Whether it makes the request itself, rather than open a tunnel for ours."""

@@ -64,6 +64,7 @@ class ProxyLease:
     gateway: bool
     probe: bool  # the proxy is untried, or has not answered since its cool-down
     avoided: bool  # it is one that the caller asked to avoid, for want of another
+    mean_latency_ms: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

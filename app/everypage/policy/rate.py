@@ -35,11 +35,14 @@ def note_overload(note: HostNote, http_status: int | None, host: HostHealth) -> 
         note.pause_reason = str(http_status)
 
 
-def note_for_success(latency_ms: int, host: HostHealth) -> HostNote:
-    """Only good answers ease a slowed host, so quick errors never raise its rate."""
+def note_for_success(latency_ms: int, host: HostHealth, proxy_ms: float = 0) -> HostNote:
+    """Only good answers ease a slowed host, so quick errors never raise its rate.
+
+    `proxy_ms` is the usual latency through this proxy, whose slowness is not the host's.
+    """
     note = HostNote(sent=True, latency_ms=latency_ms)
     struggling_ms = max(_SLOW_LATENCY_MS, 3 * host.usual_latency_ms)
-    if min(latency_ms, host.latency_ms) > struggling_ms:
+    if min(latency_ms, host.latency_ms) > struggling_ms and latency_ms > 1.5 * proxy_ms:
         # Half the rate that its slots would give at this latency.
         note.slow_to_ms = min(2 * host.latency_ms // host.concurrency, _MAX_GAP_MS)
         note.slow_reason = "latency"

@@ -68,7 +68,7 @@ def _seconds_left(end_ms: int | None, now_ms: float) -> str:
 
 def _from_redis(services: Services, name: str) -> list[PoolProxy]:
     sync_pool(services, pool := ProxyPool(services.redis, name))
-    return [PoolProxy(name, **asdict(each) | {"state": each.state.value}) for each in pool.list()]
+    return [PoolProxy(name, **asdict(each)) for each in pool.list()]
 
 
 def _from_sql(services: Services, name: str) -> list[PoolProxy]:

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- ready -> in_use, and cooldown -> in_use for a probe. First takes back leases that have ended.
 -- Request: token, host, lease_ms, avoid [id], prefer?
--- Reply:   {id, url, label, gateway, probe, avoided} or {why, retry_in_ms}.
+-- Reply:   {id, url, label, gateway, probe, avoided, mean_latency_ms?} or {why, retry_in_ms}.
 --          A second call with the token gives the same proxy and takes no second slot.
 --
 -- Proxies take turns. Each lease puts a proxy's next turn further off the slower and less reliable
@@ -20,6 +20,7 @@ local function answer(proxy)
   return cjson.encode({
     id = proxy.id, url = proxy.url, label = proxy.label, gateway = proxy.gateway,
     probe = not proxy.proven, avoided = avoid[proxy.id] or false,
+    mean_latency_ms = proxy.mean_latency_ms,
   })
 end
 
