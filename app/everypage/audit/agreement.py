@@ -1,6 +1,6 @@
 """Whether what Redis holds about one URL agrees with itself and with the URL's row."""
 
-from functools import cache
+from functools import lru_cache
 
 from everypage.audit.problems import Kind
 from everypage.frontier.inspection import IN_BLOOM, LEASED, SEEN, STATUS_BITS, STATUSES
@@ -17,6 +17,7 @@ def status_in(code: int) -> str | None:
     return STATUSES[code & STATUS_BITS]
 
 
+@lru_cache(maxsize=256)
 def within_redis(code: int, queue_entries: int) -> Fault | None:
     status = status_in(code)
     if status == Status.RUNNING and not code & LEASED:
@@ -31,7 +32,7 @@ def within_redis(code: int, queue_entries: int) -> Fault | None:
     return None
 
 
-@cache
+@lru_cache(maxsize=1024)
 def with_row(code: int, status: str, queue: int | None, reason: str | None) -> Fault | None:
     """For a URL that no unwritten event concerns."""
     in_redis = status_in(code)

@@ -26,7 +26,7 @@ from everypage.store.statements import AnyRow, to_json
 
 # A step aims at this many bytes of marks, and starts small in case the pages have many links.
 _BYTES_PER_STEP = 2**20
-_FIRST_PAGES, _MOST_PAGES = 50, 1000
+_FIRST_PAGES, _MOST_PAGES = 50, 500
 _BLOCK = struct.Struct("16sx" * 256)
 _IS_ADMITTED = bytes(not code & 0x7F for code in range(256))
 

@@ -95,6 +95,11 @@ class Report:
     def ok(self) -> bool:
         return not self.problems
 
+    @property
+    def has_more(self) -> bool:
+        """Whether there may be more problems than were kept."""
+        return max(count_kinds(self.problems).values(), default=0) >= MOST_KEPT
+
     def as_json(self) -> dict[str, Any]:
         repair = {
             "repaired": [problem.as_json() for problem in first_of_each(self.repaired)],

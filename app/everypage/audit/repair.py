@@ -24,6 +24,8 @@ REPAIR = "repair"
 # Their repair deletes something, or alters a table, so it waits for a person to ask.
 DESTRUCTIVE = {Kind.DUPLICATE, Kind.WRONG_FINGERPRINT, Kind.MISSING_INDEX, Kind.BODY_MISMATCH}
 
+# One repair can uncover another. Damage that keeps coming back is reported, not chased.
+_ROUNDS = 4
 _RESTORE_SECONDS = 600
 _NO_RESTORE = {Kind.SLOT_MISMATCH, Kind.OUTBOX_GAP}
 
@@ -35,8 +37,11 @@ def repair(
     report = examine(services, stored, deep=deep)
     tried: dict[Problem, None] = {}
     repairs: list[str] = []
-    # One repair can uncover another, and only so many of a kind are named at once.
-    while fresh := [p for p in report.problems if p.kind not in leave and p not in tried]:
+    rounds_left = _ROUNDS
+    while rounds_left and (
+        fresh := [p for p in report.problems if p.kind not in leave and p not in tried]
+    ):
+        rounds_left -= not report.has_more
         tried |= dict.fromkeys(fresh)
         stored = current(services, stored)
         repairs += _mend_sql(services, stored, fresh) + _mend_redis(services, stored, fresh)
