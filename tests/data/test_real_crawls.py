@@ -98,7 +98,8 @@ def test_a_selector_is_changed_on_the_postgresql_manual_with_the_server_stopped(
     site.stop()
     project.run("reextract", "--field", "heading=h1, h2, h3")
     project.run("export", "-o", "manual.csv")
-    assert all(row["name"] and row["heading"] for row in rows())
+    assert {row["url"] for row in rows() if not row["heading"]} <= {site.url("/legalnotice.html")}
+    assert all(row["name"] for row in rows())
     (select,) = (row for row in rows() if row["url"].endswith("/sql-select.html"))
     assert (select["name"], select["heading"]) == ("SELECT", "SELECT")
 

@@ -24,7 +24,7 @@ from everypage.report.export import (
 )
 from everypage.report.formats import Writer, writer_for
 from everypage.report.terminal import counted
-from everypage.store.exports import Filter
+from everypage.store.exports import Filter, use_small_cache
 from everypage.store.views import sync_views
 
 _FILTERS = ("rule", "status", "since", "until", "pass", "after", "follow")
@@ -66,6 +66,7 @@ def export_command(services: Services, stored: StoredJob, **options: Any) -> Non
     writer = writer_for(options["output"], flush_each=options["follow"])
     if options["follow"] and writer.path:
         raise BadInput("--follow writes to standard output: use `>> FILE` in place of -o.")
+    services.database.read(use_small_cache, replica=True)
     try:
         written = writer.write(_records(services, stored, writer, options))
     except BrokenPipeError:  # `| head` has all that it wants

@@ -95,6 +95,12 @@ def page_headers(connection: Connection, url_id: int) -> str | None:
     return headers
 
 
+def use_small_cache(connection: Connection) -> None:
+    """An export reads each row once, so the cache that serves a writer would only take memory."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA cache_size=-4096")
+
+
 def has_items(connection: Connection, run: Run) -> bool:
     return bool(connection.scalar(select(exists().where(in_run(items, run)))))
 

@@ -9,28 +9,36 @@ import pyarrow.parquet as pq
 
 from everypage.report.formats.table import Column, Table, cell_text
 
-ROW_GROUP_BYTES = 8 * 2**20
+ROW_GROUP_BYTES = 4 * 2**20
+# As Python objects, rows take several times the room that they do in Arrow.
+_BATCH_BYTES = 2**19
 
 
 def write_parquet(table: Table, file: BinaryIO) -> None:
     schema = pa.schema([(column.name, _column_type(column)) for column in table.columns])
+    pa.set_memory_pool(pa.system_memory_pool())  # the default one holds on to what was freed
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for rows in _row_groups(table):
+        group, group_bytes = [], 0
+        for rows, size_bytes in _batches(table):
             arrays = list(map(_array, zip(*rows, strict=True), schema.types))
-            writer.write_batch(pa.record_batch(arrays, schema=schema))
-            rows.clear()
+            group.append(pa.record_batch(arrays, schema=schema))
+            if (group_bytes := group_bytes + size_bytes) >= ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, group_bytes = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
 
 
-def _row_groups(table: Table) -> Iterator[list[list[Any]]]:
+def _batches(table: Table) -> Iterator[tuple[list[list[Any]], int]]:
     rows, total_bytes = [], 0
     for row, size_bytes in table.rows():
         rows.append(row)
         total_bytes += size_bytes
-        if total_bytes >= ROW_GROUP_BYTES:
-            yield rows
+        if total_bytes >= _BATCH_BYTES:
+            yield rows, total_bytes
             rows, total_bytes = [], 0
     if rows:
-        yield rows
+        yield rows, total_bytes
 
 
 def _column_type(column: Column) -> Any:
