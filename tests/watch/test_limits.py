@@ -27,8 +27,8 @@ THREADS = 4
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     with Project(tmp_path_factory.mktemp("limits"), max_outbox_bytes=2**17) as project:
-        project.start("up", "--no-dashboard", "--threads", THREADS)
-        project.pid("worker-1")
+        up = project.start("up", "--no-dashboard", "--threads", THREADS)
+        wait_until(lambda: "Up, with" in up.log.read_text(), 150, interval=0.2)
         yield project
 
 
