@@ -1,6 +1,7 @@
 """Crawls that lose Redis's data, a worker, the time or the disk, and still end whole."""
 
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -189,7 +190,8 @@ def test_a_disk_that_is_full_for_redis_sql_and_logs_alike_loses_nothing(tmp_path
         with pytest.raises(OSError, match="No space"):
             ballast.write_bytes(bytes(16 * 2**20))
         gates[1].release()
-        wait_until(lambda: "Free some" in crawl.log.read_text(), 90, "the crawl to name the disk")
+        progress_line = re.compile(r"^\s*(Waiting|Limited).*Free some", re.MULTILINE)
+        wait_until(lambda: progress_line.search(crawl.log.read_text()), 90, "the disk's mention")
         ballast.unlink()
         project.finish(crawl)
         assert_whole(project, site, paths)

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Self, TypeVar
 
 from everypage.frontier import nodes
-from everypage.frontier.connection import REDIS_TROUBLE, RedisClient, connect
+from everypage.frontier.connection import REDIS_ERRORS, REDIS_TROUBLE, RedisClient, connect
 from everypage.frontier.shard import Shard
 from everypage.model.errors import Unavailable
 from everypage.model.settings import Settings, mask_passwords
@@ -68,6 +68,11 @@ class Services:
         except REDIS_TROUBLE as error:
             log.debug(describe_trouble(self.settings, error))
             return None
+
+    def raise_if_redis_refuses(self) -> None:
+        """Raises if it answers but takes no work, as on a full disk. Not if it is down."""
+        with suppress(*REDIS_ERRORS):
+            nodes.adopt(self.redis, self.database.id)
 
     def close(self) -> None:
         self.database.close()
