@@ -182,7 +182,15 @@ def check_damage(project, damage, kind, page, refetched=False):
     assert (last.problems, last.urls, last.bodies) == ([], 40, 40)
 
 
-@pytest.mark.parametrize("case", IN_SQL)
+ONE_OF_EACH_KIND = {kind: case for case, (_, kind, *_) in IN_SQL.items()}.values()
+ON_MYSQL = sorted({*ONE_OF_EACH_KIND, "deleted seed", "doubled row"})
+
+
+@pytest.mark.parametrize(
+    ("database_url", "case"),
+    [*(("sqlite", case) for case in IN_SQL), *(("mysql", case) for case in ON_MYSQL)],
+    indirect=["database_url"],
+)
 def test_damage_in_sql_is_named_and_repaired(outside, database_url, case):
     check_damage(outside.configure(database_url=database_url), *IN_SQL[case])
 
