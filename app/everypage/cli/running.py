@@ -126,7 +126,7 @@ def conclude(
         say(f"Wrote {counted(written, 'record')} to {writer.path or 'standard output'}.")
     elif pages_got(status):
         say("To get the pages: everypage export -o pages.jsonl")
-    may_list = kind == "pages" and (stored.job.extract or stored.job.hook)
+    may_list = kind == "pages" and bool(stored.job.extract or stored.job.hook)
     if may_list and services.database.read(lambda sql: has_items(sql, stored.run)):
         say("To get the extracted items: everypage export --items -o items.csv")
     if as_json and not to_standard_output:
