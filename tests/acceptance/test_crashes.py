@@ -31,13 +31,20 @@ def slow_down(site, paths, is_slow):
         site.route(path, lambda _: Reply(body="leaf", delay=1 if is_slow() else 0))
 
 
+def holder_of(project, url):
+    """A lease names its worker, whose name holds its process id."""
+    shard = project.services.shard_for(url)
+    (lease,) = (each for each in shard.client.hvals(shard.key("leases")) if url.encode() in each)
+    worker = lease.split()[1].decode()
+    return next(role for role in ("worker-1", "worker-2") if f"-{project.pid(role)}-" in worker)
+
+
 def test_a_killed_workers_url_runs_again_within_15_seconds_by_default(project, site):
     paths = site.tree(1000)
     held = HeldPage(site, paths[500])
     crawl = project.start("crawl", site.url(), *FAST, "--workers", 2)
     held.wait_for_request()
-    project.kill("worker-1")
-    project.kill("worker-2")
+    project.kill(holder_of(project, held.url))
     killed_at = time.monotonic()
     held.release()
     project.finish(crawl)
