@@ -50,6 +50,16 @@ def test_filters_select_by_status_and_time_and_a_reopened_page_is_waiting(servic
     assert (again["reason"], again["stale"], again["fields"]) == (None, True, {"h": "b"})
 
 
+def test_a_page_that_fails_in_a_later_pass_exports_its_last_values_as_stale(project):
+    shop = StoredPages(project.services, fields={"h": "h1"})
+    shop.fetch({"/": "<h1>a</h1>"})
+    shop.next_pass()
+    shop.fetch({"/": 500}, minute=1)
+    (page,), (item,) = shop.export(), shop.export("items")
+    assert (page["status"], page["stale"], page["fields"]) == ("failed", True, {"h": "a"})
+    assert (item["stale"], item["fetched_at"]) == (True, "2024-03-05T12:00:00.000Z")
+
+
 def test_the_newer_fetch_of_an_item_wins_in_any_order(services):
     fetches = [("/1", 1, 10), ("/2", 2, 20), ("/3", 3, 30)]
     for number, order in enumerate(permutations(fetches)):
