@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from everypage.model.errors import BadInput
 from everypage.model.extract import PAGE_RULE, Extraction, ExtractRule, FieldRule
+from everypage.model.extras import missing_extra
 from everypage.model.job import Job
 from everypage.parse.document import Document
 from everypage.parse.extract.hook import PageHook
@@ -23,7 +24,7 @@ class Extractor:
         zone = _time_zone(job.timezone)
         self._rules = [Rule(rule, zone, job.drop_params) for rule in _rules_of(job)]
         if job.article and find_spec("trafilatura") is None:
-            raise BadInput("--article needs an extra: pip install 'everypage[article]'")
+            raise missing_extra("--article", "article")
         self._article = job.article
         self._markdown = job.markdown
         self._hook = PageHook(job.hook, job.hook_dir, job.drop_params) if job.hook else None

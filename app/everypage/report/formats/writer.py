@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from everypage.model.errors import BadInput, Unavailable
+from everypage.model.extras import missing_extra
 from everypage.report.formats.delimited import write_delimited
 from everypage.report.formats.files import atomic_file
 from everypage.report.formats.json_text import write_json_array, write_json_lines
@@ -84,7 +85,7 @@ def writer_for(path: Path | str | None, *, flush_each: bool = False) -> Writer:
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
     if chosen == "parquet" and find_spec("pyarrow") is None:
-        raise BadInput("Parquet needs an extra: pip install 'everypage[parquet]'")
+        raise missing_extra("Parquet", "parquet")
     return Writer(chosen, place)
 
 
