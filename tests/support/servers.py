@@ -4,6 +4,7 @@ import sys
 
 from everypage.local.conda import conda_prefix
 from everypage.model.errors import Unavailable
+from tests.support.compose import compose_binary
 from tests.support.mysql_server import MySqlServer, mysql_binary
 from tests.support.rabbitmq_server import RabbitMqServer
 from tests.support.redis_servers import ClusterSet, RedisServer, SentinelSet, redis_binary
@@ -16,7 +17,7 @@ if __name__ == "__main__":
         redis_binary()
     except Unavailable as error:
         sys.exit(str(error))
-    for fetch in (mysql_binary, lambda: conda_prefix("rabbitmq-server")):
+    for fetch in (mysql_binary, compose_binary, lambda: conda_prefix("rabbitmq-server")):
         try:
             fetch()
         except Unavailable as error:

@@ -1,0 +1,85 @@
+"""What docker-compose.yml and the Dockerfile say, without running a service."""
+
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from everypage.model.settings import Settings
+from tests.support.compose import (
+    ENV_EXAMPLE,
+    PASSWORDS,
+    ROLES,
+    ROOT,
+    compose_config,
+    dockerfile,
+    resolved,
+)
+
+
+@pytest.fixture(scope="module")
+def services():
+    return resolved()["services"]
+
+
+@pytest.mark.parametrize("left_empty", PASSWORDS)
+def test_no_password_has_a_default(left_empty):
+    others = "".join(f"{name}=x\n" for name in PASSWORDS if name != left_empty)
+    done = compose_config(ENV_EXAMPLE + others)
+    assert done.returncode
+    assert f"{left_empty} is missing a value: set it in .env" in done.stderr
+
+
+def test_the_example_has_every_variable_and_its_true_default(services):
+    used = set(re.findall(r"\$\{(\w+)", (ROOT / "docker-compose.yml").read_text()))
+    assert used == set(re.findall(r"^#?(\w+)=", ENV_EXAMPLE, re.M))
+    defaults = "\n".join(re.findall(r"^#(\w+=.*)", ENV_EXAMPLE, re.M))
+    assert resolved(defaults)["services"] == services
+
+
+def test_every_variable_is_one_that_everypage_reads(services):
+    given = {name for role in ROLES for name in services[role]["environment"]}
+    assert given - {f"EVERYPAGE_{name.upper()}" for name in Settings.model_fields} == {
+        "FLOWER_BASIC_AUTH"
+    }
+
+
+def test_ports_are_published_on_loopback_only(services):
+    ports = [port for service in services.values() for port in service.get("ports", ())]
+    assert {port.get("host_ip") for port in ports} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_a_role_waits_for_its_services_is_restarted_and_has_time_to_drain(services, role):
+    service = services[role]
+    awaited = {name: wait["condition"] for name, wait in service["depends_on"].items()}
+    assert awaited == {"redis": "service_healthy", "mysql": "service_healthy"}
+    assert service["restart"] == "unless-stopped"
+    assert int(service["stop_grace_period"].removesuffix("s")) >= 15
+
+
+def test_workers_can_be_scaled():
+    worker = resolved("WORKERS=7")["services"]["worker"]
+    assert worker["deploy"]["replicas"] == 7
+    assert not worker.keys() & {"ports", "container_name", "hostname"}
+
+
+def test_the_whole_package_builds_from_what_the_image_is_given(tmp_path):
+    copied = [line.split()[:-1] for line in dockerfile("COPY") if not line.startswith("--from")]
+    sources = {source for line in copied for source in line}
+    ignored = (ROOT / ".dockerignore").read_text().splitlines()
+    assert "*" in ignored
+    assert sources == {line[1:] for line in ignored if line.startswith("!")}
+    for source in sources:
+        (shutil.copytree if (ROOT / source).is_dir() else shutil.copy)(
+            ROOT / source, tmp_path / source
+        )
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
+        names = wheel.namelist()
+    assert "everypage_tasks/celery_app.py" in names
+    assert {"lua", "html"} <= {name.rpartition(".")[2] for name in names}
