@@ -1,4 +1,4 @@
-"""The sites that the examples crawl: python examples/serve.py [PORT]"""
+"""The sites that the examples and the tutorial crawl: python examples/serve.py [PORT]"""
 
 import json
 import sys
@@ -17,6 +17,8 @@ PRODUCTS = 25
 PRODUCTS_PER_PAGE = 10
 ORDERS = 7
 ORDERS_PER_PAGE = 3
+BOOKS_TODAY = {1: ("Emma", "8.50"), 2: ("Dracula", "12.00"), 3: ("Walden", "9.25")}
+BOOKS_TOMORROW = {1: ("Emma", "8.50"), 2: ("Dracula", "10.00"), 4: ("Ulysses", "15.75")}
 
 
 def add_news(site: Site) -> None:
@@ -51,9 +53,27 @@ def add_api(site: Site) -> None:
         site.route(path, Reply(body=body, headers={"Content-Type": "application/json"}))
 
 
+def add_books(site: Site) -> None:
+    """The tutorial's bookshop. A request for /tomorrow changes its stock."""
+
+    def stock(books: dict[int, tuple[str, str]]) -> Reply:
+        for number in BOOKS_TODAY.keys() - books.keys():
+            site.route(f"/books/{number}", Reply(404, "Sold out"))
+        for number, (title, price) in books.items():
+            html = f'<p class="price">${price}</p>'
+            site.page(f"/books/{number}", ["/books/"], title, html, etag=f'"{price}"')
+        links = [*(f"/books/{number}" for number in books), "/books/sale", "/books/basket"]
+        site.page("/books/", [*links, "https://publisher.example/"], "Books")
+        return Reply(body="A day has passed.\n")
+
+    stock(BOOKS_TODAY)
+    site.route("/tomorrow", lambda _: stock(BOOKS_TOMORROW))
+    site.route("/robots.txt", Reply(body="User-agent: *\nDisallow: /books/basket\n"))
+
+
 if __name__ == "__main__":
     with Site(port=int(sys.argv[1]) if sys.argv[1:] else 8000) as site:
-        for add in (add_news, add_shop, add_api):
+        for add in (add_news, add_shop, add_api, add_books):
             add(site)
         print(f"Serving {site.url()} until Ctrl-C", flush=True)
         with suppress(KeyboardInterrupt):
