@@ -12,12 +12,14 @@ from celery import signals
 from celery.apps import worker as worker_program
 
 from everypage.model.errors import BadInput
+from everypage.model.interpreter import tune_interpreter
 from everypage.model.settings import load_settings
 from everypage.report.logs import configure_logging
 from everypage_tasks import app
 
 
 def main(threads: int) -> int:
+    tune_interpreter()
     try:
         settings = load_settings()
         app.conf.finalize()

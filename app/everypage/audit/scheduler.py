@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pkgutil import resolve_name
 
 from everypage.audit.checks import CHECKS, Check
 from everypage.audit.turns import run_check
@@ -39,6 +40,10 @@ def _schedule(
     from apscheduler.executors.debug import DebugExecutor
     from apscheduler.schedulers.background import BackgroundScheduler
     from apscheduler.triggers.interval import IntervalTrigger
+
+    # One after another: threads that import a circular package at once can each see half of it.
+    for check in checks:
+        resolve_name(check.target)
 
     def run(check: Check) -> None:
         try:

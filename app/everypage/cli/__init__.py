@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from everypage.model.errors import BadInput, EverypageError
+from everypage.model.interpreter import tune_interpreter
 
 # By section, then name: the module that holds the command, and its line in the help.
 COMMANDS = {
@@ -80,4 +81,5 @@ def everypage() -> None:
 
 
 def main() -> None:
+    tune_interpreter()
     everypage(prog_name="everypage")

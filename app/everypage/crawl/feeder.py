@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -30,7 +30,8 @@ _LOOK_SECONDS = 1.0
 _UNDELIVERED_SECONDS = 3
 _BYPASS_SECONDS, _MAX_BYPASS_SECONDS = 5, 40
 _RELAPSE_SECONDS = 8
-_BATCH_LINGER_SECONDS = 0.02
+# In a quick crawl, waiting this long for more threads to free makes claims fewer and larger.
+_LINGER_SECONDS, _BATCH_LINGER_SECONDS = 0.01, 0.04
 
 log = logging.getLogger("everypage")
 
@@ -51,6 +52,9 @@ class Feeder:
         self._services = services
         self._threads = threads
         self._batch = min(settings.batch, threads)
+        self._worth_claiming = max(self._batch, threads // 4)
+        self._linger_seconds = _LINGER_SECONDS if self._batch == 1 else _BATCH_LINGER_SECONDS
+        self._lingering = False
         self._publish = publish
         self._claimant = Claimant(
             name, settings.lease_ms, settings.max_outbox_bytes, settings.groups.replace(" ", "")
@@ -74,7 +78,9 @@ class Feeder:
         """Run the claims of one message. Tokens that are not pending here are passed over."""
         taken = [each for token in tokens if (each := self._pending.pop(token, None))]
         others = [self._executor.submit(self._run, each) for each in taken[1:]]
-        return [self._run(each) for each in taken[:1]] + [other.result() for other in others]
+        first = [self._run(each) for each in taken[:1]]
+        wait(others)
+        return first + [other.result() for other in others]
 
     def run_now(self, shard: Shard, run: Run, gate: str) -> None:
         """Fetch the gate's next URL in this thread, if the host is due."""
@@ -108,11 +114,12 @@ class Feeder:
     def _feed(self) -> float:
         self._run_undelivered()
         now = time.monotonic()
-        free = self._threads - self.busy
-        if free <= 0:
+        self._lingering = now < self._fed_at + self._linger_seconds
+        if self._lingering and self._threads - self.busy < self._worth_claiming:
+            return self._fed_at + self._linger_seconds - now
+        self._lingering = False
+        if self.busy >= self._threads:
             return _LOOK_SECONDS
-        if free < self._batch and now < self._fed_at + _BATCH_LINGER_SECONDS:
-            return self._fed_at + _BATCH_LINGER_SECONDS - now
         shards = self._services.shards
         self._first_shard = (self._first_shard + 1) % len(shards)
         for shard in shards[self._first_shard :] + shards[: self._first_shard]:
@@ -186,7 +193,8 @@ class Feeder:
         with self._busy_changed:
             self.busy += change
             self._busy_changed.notify_all()
-        if change < 0:
+            free = self._threads - self.busy
+        if change < 0 and (not self._lingering or free >= self._worth_claiming):
             self.duty.wake()
 
     def _wait_until_idle(self, seconds: float) -> bool:

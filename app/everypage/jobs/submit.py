@@ -35,7 +35,7 @@ _SKIPPED_BY = {
     "allow_traps": Reason.TRAP,
     "trap_budget": Reason.TRAP,
     "allow_private": Reason.PRIVATE_ADDRESS,
-    "max_crawl_delay": Reason.ROBOTS,
+    "max_crawl_delay": Reason.CRAWL_DELAY,
     "user_agent": Reason.ROBOTS,
 }
 

@@ -33,6 +33,7 @@ _WHAT_TO_TRY = {
     Reason.CONTENT_CHECK: "Compare --must-contain and --must-not-contain with `everypage try URL`.",
     Reason.HOOK_ERROR: "Mend the hook, and test it with `everypage try URL`.",
     Reason.ROBOTS: "The site's robots.txt forbids it, and everypage obeys. Ask the site's owner.",
+    Reason.CRAWL_DELAY: "To wait that long between requests, raise --max-crawl-delay.",
     Reason.PRIVATE_ADDRESS: "If the address is yours, give --allow-private CIDR.",
 }
 _LIMITS = ("max_depth", "max_pages", "max_links", "max_url_length")
