@@ -11,8 +11,10 @@ import sys
 from celery import signals
 from celery.apps import worker as worker_program
 
+from everypage.crawl.duty import Duty
+from everypage.local.one_core import CoreKeeper
 from everypage.model.errors import BadInput
-from everypage.model.interpreter import tune_interpreter
+from everypage.model.interpreter import tune_allocator, tune_interpreter
 from everypage.model.settings import load_settings
 from everypage.report.logs import configure_logging
 from everypage_tasks import app
@@ -20,6 +22,7 @@ from everypage_tasks import app
 
 def main(threads: int) -> int:
     tune_interpreter()
+    tune_allocator()
     try:
         settings = load_settings()
         app.conf.finalize()
@@ -39,6 +42,8 @@ def main(threads: int) -> int:
         redirect_stdouts=False,
         quiet=True,
     )
+    if settings.one_core and CoreKeeper.is_possible():
+        Duty("core keeper", CoreKeeper().step, settings).start()
     worker.start()
     return int(worker.exitcode or 0)
 

@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     allow_private: str = ""
     groups: str = ""
     batch: int = Field(default=1, ge=1, le=256)
+    one_core: bool = True
     lease_seconds: float = Field(default=10, ge=1)
     max_outbox_bytes: int = Field(default=64 * 2**20, ge=2**16)
     max_waiting_urls: int = Field(default=10_000_000, ge=1)
