@@ -114,6 +114,8 @@ class Feeder:
     def _feed(self) -> float:
         self._run_undelivered()
         now = time.monotonic()
+        if now < self._pipeline.paused_until:
+            return self._pipeline.paused_until - now
         self._lingering = now < self._fed_at + self._linger_seconds
         if self._lingering and self._threads - self.busy < self._worth_claiming:
             return self._fed_at + self._linger_seconds - now

@@ -1,6 +1,7 @@
 """One claimed URL, from its lease to its end or its next turn."""
 
 import logging
+import time
 
 from everypage.crawl import redirects
 from everypage.crawl.context import JobContexts
@@ -11,10 +12,11 @@ from everypage.crawl.reading import Reading, read_page
 from everypage.crawl.revisit import plan_revisit
 from everypage.crawl.robots import RobotsKeeper, crawl_delay_ms, refusal
 from everypage.crawl.sender import Sender
-from everypage.crawl.services import TROUBLE, Services, describe_trouble
+from everypage.crawl.services import Services, describe_trouble
 from everypage.crawl.turn import NotNow, Outcome, Turn
 from everypage.frontier import claims
 from everypage.frontier.claims import Claim, Claimant, LeaseLost
+from everypage.frontier.connection import REDIS_TROUBLE
 from everypage.model.errors import BadInput
 from everypage.model.event import Result
 from everypage.model.exchange import FetchError, Response
@@ -25,11 +27,13 @@ from everypage.model.url import origin_of
 from everypage.policy import traps
 from everypage.policy.rate import note_for_success
 from everypage.policy.retry import Failure
+from everypage.store.database import SQL_ERRORS
 from everypage.web.cookies import absorb
 from everypage.web.request import Dropped
 from everypage.web.robots import Robots
 
 _REST_MS = 2000
+_PAUSE_SECONDS = 1
 
 log = logging.getLogger("everypage")
 
@@ -38,6 +42,7 @@ class Pipeline:
     def __init__(
         self, services: Services, leases: LeaseKeeper, claimant: Claimant, threads: int
     ) -> None:
+        self.paused_until = 0.0  # monotonic; it should be given no claims before then
         self._settings = services.settings
         self._database = services.database
         self._contexts = JobContexts(services)
@@ -73,7 +78,11 @@ class Pipeline:
         except BadInput as error:
             log.warning("This worker cannot run job %d: %s", claim.run.job_id, error)
             return put_back(claim, lease, f"a worker cannot run it: {error}", rest_ms=_REST_MS)
-        except TROUBLE as error:
+        except SQL_ERRORS as error:
+            # Perhaps only this worker is cut off, so it pauses, and the job barely rests.
+            self.paused_until = time.monotonic() + _PAUSE_SECONDS
+            return put_back(claim, lease, describe_trouble(self._settings, error), rest_ms=1)
+        except REDIS_TROUBLE as error:
             why = describe_trouble(self._settings, error)
             return put_back(claim, lease, why, rest_ms=_REST_MS)
 
