@@ -190,8 +190,9 @@ def test_a_disk_that_is_full_for_redis_sql_and_logs_alike_loses_nothing(tmp_path
         with pytest.raises(OSError, match="No space"):
             ballast.write_bytes(bytes(16 * 2**20))
         gates[1].release()
-        progress_line = re.compile(r"^\s*(Waiting|Limited).*Free some", re.MULTILINE)
+        progress_line = re.compile(r"^\s*(Waiting|Limited|Stopped).*Free some", re.MULTILINE)
         wait_until(lambda: progress_line.search(crawl.log.read_text()), 90, "the disk's mention")
+        assert "Free some" in project.run("status").stdout
         ballast.unlink()
         project.finish(crawl)
         assert_whole(project, site, paths)

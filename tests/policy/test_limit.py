@@ -51,6 +51,7 @@ CASES = [
     ({"workers": [WorkerFacts(8, ("eu",))]}, "no_group_worker", "--group default"),
     ({"redis_up": False}, "not_running", "everypage up"),
     ({"redis_up": False, "embedded": False}, "no_redis", "Redis does not answer"),
+    ({"redis_up": False, "redis_refusal": "Its disk is full."}, "no_redis", "Its disk is full."),
     ({"state": "paused", "redis_up": False}, "paused", "everypage resume"),
     ({"state": "finished"}, "finished", "Finished"),
 ]  # fmt: skip

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Self, TypeVar
 
@@ -29,6 +29,8 @@ class Services:
         self.settings = settings
         self.database = Database(settings)
         self._threads = threads
+        # Why Redis took no work when last asked, if it answered all the same, as on a full disk.
+        self.redis_refusal: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -60,19 +62,18 @@ class Services:
 
     def if_redis_is_up(self, action: Callable[[], T]) -> T | None:
         """For what SQL alone can do without. A Redis of another database is still refused."""
+        self.redis_refusal = None
         if self.settings.embedded and not self.settings.socket_path.exists():
             return None
         try:
             nodes.adopt(self.redis, self.database.id)
             return action()
         except REDIS_TROUBLE as error:
-            log.debug(describe_trouble(self.settings, error))
+            description = describe_trouble(self.settings, error)
+            log.debug(description)
+            if not isinstance(error, REDIS_ERRORS):
+                self.redis_refusal = description
             return None
-
-    def raise_if_redis_refuses(self) -> None:
-        """Raises if it answers but takes no work, as on a full disk. Not if it is down."""
-        with suppress(*REDIS_ERRORS):
-            nodes.adopt(self.redis, self.database.id)
 
     def close(self) -> None:
         self.database.close()

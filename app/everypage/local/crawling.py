@@ -77,8 +77,6 @@ def follow_to_end(
             status = job_status(services, job_id)
             if status.stored.finished_at:
                 return status
-            if not status.redis_up:
-                services.raise_if_redis_refuses()
             on_status(status)
         except TROUBLE as error:
             on_trouble(describe_trouble(services.settings, error))

@@ -29,6 +29,8 @@ def _job_state(facts: Facts) -> Limit | None:
 
 
 def _services(facts: Facts) -> Limit | None:
+    if not facts.redis_up and facts.redis_refusal:
+        return Limit("no_redis", f"Stopped: {facts.redis_refusal}")
     if not facts.redis_up and facts.embedded:
         return Limit("not_running", "Not running: `everypage crawl` or `everypage up` resumes it")
     if not facts.redis_up:

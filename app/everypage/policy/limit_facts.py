@@ -47,6 +47,7 @@ class Facts:
     embedded: bool = True
 
     redis_up: bool = True
+    redis_refusal: str | None = None  # it answers, but takes no work
     rebuilding: bool = False
     crowded: bool = False
     waiting: int = 1  # in Redis

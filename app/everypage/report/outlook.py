@@ -76,6 +76,7 @@ def job_outlook(services: Services, stored: StoredJob, cluster: ClusterSample | 
         job_rate=stored.job.rate,
         embedded=services.settings.embedded,
         redis_up=False,
+        redis_refusal=services.redis_refusal,
     )
     rate = 0.0
     if cluster and stored.state == "running":
