@@ -117,8 +117,14 @@ def reextract(
 
 def _have_redis_reloaded(services: Services, stored: StoredJob) -> None:
     """A hook that was mended or broken changes statuses, of which Redis has a copy."""
-    marked = services.if_redis_is_up(lambda: [mark_stale(s, stored.run) for s in services.shards])
-    if not marked:  # without its seal, a stopped Redis is rebuilt when it next runs
+
+    def mark_every_shard() -> bool:
+        for shard in services.shards:
+            mark_stale(shard, stored.run)
+        return True
+
+    if not services.if_redis_is_up(mark_every_shard):
+        # Without its seal, a stopped Redis is rebuilt when it next runs.
         for shard in range(services.database.shards):
             services.database.write(partial(set_seal, shard=shard, seal=None))
 

@@ -33,8 +33,8 @@ from everypage.store.statements import utc_now
 Kind = Literal["pages", "items", "problems"]
 
 _POLL_SECONDS = 0.25
-_STATUSES = {status.value: (status,) for status in (*FINAL_STATUSES, Status.WAITING)}
-_STATUSES["all"] = (*FINAL_STATUSES, Status.WAITING)
+_ALL = (*FINAL_STATUSES, Status.WAITING)
+_STATUSES = {"all": _ALL, **{status.value: (status,) for status in _ALL}}
 
 
 @dataclass(frozen=True)
