@@ -1,6 +1,7 @@
 """Fixtures for real servers. A server that cannot be had fails its tests; it never skips them."""
 
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,8 @@ from tests.support.servers import MySqlServer, RedisServer
 
 
 def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # A developer's own settings must not point the tests at real services.
     for name in list(os.environ):
         if name.startswith("EVERYPAGE_") and not name.startswith(
