@@ -1,12 +1,14 @@
 """What a shard's one writer does while it holds the lock: write, load, and end jobs."""
 
+import logging
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
-from everypage.crawl.services import Services
+from everypage.crawl.services import TROUBLE, Services
 from everypage.frontier import keys, outbox, runs
 from everypage.frontier.connection import REDIS_TROUBLE
-from everypage.frontier.locks import Lock
+from everypage.frontier.locks import Lock, LockLost
 from everypage.frontier.runs import RunState
 from everypage.frontier.shard import Flag, Shard
 from everypage.jobs.completion import Completion
@@ -26,9 +28,14 @@ _LINGER_SECONDS = 0.02
 _LINGER_SECONDS_WITH_PLENTY = 0.25
 _PLENTY_WAITING = 300
 
+log = logging.getLogger("everypage")
+
 
 class ShardHalted(Exception):
     """The shard stopped being live, so the tenure must begin again."""
+
+
+_NOT_ONE_JOBS_FAULT: tuple[type[Exception], ...] = (LockLost, OutOfStep, ShardHalted, *TROUBLE)
 
 
 class Tenure:
@@ -43,6 +50,7 @@ class Tenure:
         self._waiting = 0
         self._crowded = False
         self._bloom_runs: set[Run] = set()
+        self._faults: dict[Run, str] = {}
 
     def serve(self) -> float:
         """One round. Returns how long to let events gather before the next."""
@@ -79,9 +87,7 @@ class Tenure:
         to_wake = applied.unloaded_shards | ({0} if applied.drained else set())
         if applied.nudged or self._shard.number in to_wake:
             self._look_at = 0
-        for number in to_wake - {self._shard.number}:
-            with suppress(*REDIS_TROUBLE):  # another server's outage is not this shard's
-                outbox.nudge(self._services.shards[number])
+        self._wake_others(to_wake)
 
     def _look_at_jobs(self) -> None:
         database, shard = self._services.database, self._shard
@@ -99,12 +105,23 @@ class Tenure:
         self._bloom_runs &= states.keys()
         self._crowded = bool(unfinished) and watch_memory(shard)
         for stored in unfinished:
-            with suppress(JobGone):
-                if self._completion and self._completion.advance(stored):
-                    self._look_at = 0
-                    self._wake_other_shards()
-            if stored.control != "cancelled":
-                self._supply(stored, states.get(stored.run))
+            try:
+                self._tend(stored, states.get(stored.run))
+            except JobGone:
+                pass
+            except _NOT_ONE_JOBS_FAULT:
+                raise
+            except Exception as error:  # one job's damaged rows must not hold up the others
+                if self._faults.get(stored.run) != str(error):
+                    self._faults[stored.run] = str(error)
+                    log.exception("The job %s cannot go on", stored.name)
+
+    def _tend(self, stored: StoredJob, state: RunState | None) -> None:
+        if self._completion and self._completion.advance(stored):
+            self._look_at = 0
+            self._wake_others(range(self._services.database.shards))
+        if stored.control != "cancelled":
+            self._supply(stored, state)
 
     def _supply(self, stored: StoredJob, state: RunState | None) -> None:
         shard = self._shard
@@ -133,7 +150,7 @@ class Tenure:
             return False
         return self._shard.state().sequence == self._writer.acknowledged
 
-    def _wake_other_shards(self) -> None:
-        for shard in self._services.shards[1:]:
-            with suppress(*REDIS_TROUBLE):
-                outbox.nudge(shard)
+    def _wake_others(self, numbers: Iterable[int]) -> None:
+        for number in set(numbers) - {self._shard.number}:
+            with suppress(*REDIS_TROUBLE):  # another server's outage is not this shard's
+                outbox.nudge(self._services.shards[number])

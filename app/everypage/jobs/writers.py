@@ -79,6 +79,7 @@ class _ShardWriter:
             with suppress(*REDIS_TROUBLE):
                 why = describe_trouble(self._services.settings, error)
                 self._shard.set_flag(Flag.SQL_TROUBLE, why)
+            self._lock.release()  # perhaps only this process is cut off from SQL
             raise
 
     def _serve(self) -> float:
