@@ -2,14 +2,18 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
-from everypage.frontier import claims, epochs, outbox
+from everypage.frontier import claims, epochs, outbox, runs
 from everypage.frontier.claims import LeaseLost
 from everypage.model.entry import Entry
 from everypage.model.event import Stall
 from everypage.model.host import HostNote
+from everypage.model.job import Job
+from everypage.model.settings import Settings
+from everypage.model.stored import StoredJob
 from tests.support.frontier import HOUR_MS, WORKER, WRITER, Frontier
 
 A, B = "http://a.test", "http://b.test"
@@ -181,3 +185,33 @@ def test_claims_pause_while_the_outbox_is_full(frontier, claim):
         outbox.acknowledge(frontier.shard, 1, event)
     assert (frontier.events(), frontier.shard.state().outbox_bytes) == ([], 0)
     assert urls(frontier.claim(by=strict)) == [f"{A}/next"]
+
+
+def test_a_rebuild_does_not_shorten_a_retry_after_that_redis_still_has(frontier, claim):
+    frontier.finish(claim, note=HostNote(sent=True, hold_ms=HOUR_MS))
+    epochs.open_epoch(frontier.shard, WRITER, 2, 0, {"a.test": 5})
+    frontier.load(claim.run, f"{A}/next")
+
+    assert frontier.claim() == []
+
+
+def test_a_url_keeps_its_gate_when_its_job_turns_polite_by_domain(frontier, claim):
+    by_domain = frontier.jobs[claim.run].model_copy(update={"polite_by": "domain"})
+    entry = claim.entry.with_trail(attempts=1)
+    claims.put_back(frontier.shard, claim.token, entry.pack(by_domain), HostNote())
+
+    (again,) = frontier.claim()
+    assert again.entry == entry
+    frontier.finish(again)
+    assert runs.count_open(frontier.shard, claim.run, ["a.test"]) == (0, [0])
+
+
+def test_a_host_that_is_moved_to_another_group_leaves_the_old_groups_workers(frontier):
+    run = frontier.add_job()
+    frontier.load(run, f"{A}/")
+    moved = Job(name="test", group="eu")
+    stored = StoredJob(moved, run, 2, 2, "running", False, False, 1, datetime.now(UTC), None)
+    runs.update_run(frontier.shard, stored, Settings())
+
+    assert frontier.claim(by=replace(WORKER, groups="default")) == []
+    assert urls(frontier.claim(by=replace(WORKER, groups="eu"))) == [f"{A}/"]

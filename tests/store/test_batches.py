@@ -12,7 +12,7 @@ from everypage.model.event import Attempt
 from everypage.model.extract import Extraction, Item
 from everypage.model.job import Job
 from everypage.model.reason import Reason
-from everypage.store import jobs, pages, schema
+from everypage.store import jobs, pages, schema, shards
 from everypage.store.bodies import read_body
 from everypage.store.events import OutOfStep, apply_events
 from tests.support.outbox import Outbox
@@ -142,3 +142,11 @@ def test_a_body_at_the_size_limit_is_stored_although_it_does_not_compress(box):
     box.apply([box.page(A, body=body)])
     content_hash = box.row(A).content_hash
     assert box.database.read(lambda sql: read_body(sql, box.run.job_id, content_hash)) == body
+
+
+def test_a_shorter_retry_after_does_not_replace_a_longer_one(box):
+    longest = box.page(A, hold_ms=9000)
+    box.apply([longest, box.page(B, hold_ms=1000)])
+    box.apply([box.page(C, hold_ms=2000)])
+    held = box.database.write(lambda sql: shards.current_holds(sql, 0, 0))
+    assert held == {"shop.example": longest.at_ms + 9000}

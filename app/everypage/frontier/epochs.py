@@ -13,13 +13,7 @@ def halt(shard: Shard) -> None:
 
 
 def wipe(shard: Shard, writer: str) -> None:
-    cursor = None
-    while cursor != 0:
-        cursor, keys = shard.client.scan(
-            cursor or 0, match=shard_prefix(shard.number) + "*", count=1000, **shard.on_own_node()
-        )
-        if isinstance(cursor, dict):  # a Cluster client answers by node
-            (cursor,) = cursor.values()
+    for keys in shard.scan(shard_prefix(shard.number), 1000):
         if shard.run("wipe", writer, *keys) != b"ok":
             raise LockLost
 

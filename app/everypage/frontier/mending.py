@@ -16,12 +16,6 @@ def recount_slots(shard: Shard, hosts: Sequence[str]) -> None:
 def relist_queues(shard: Shard, run: Run) -> None:
     """Make sure that dropping the run finds every queue, or its URLs would be queued twice."""
     prefix = shard.key("queue", run=run.key, gate="", rank="").removesuffix(":")
-    cursor = None
-    while cursor != 0:
-        cursor, keys = shard.client.scan(
-            cursor or 0, match=f"{prefix}*", count=_STEP, **shard.on_own_node()
-        )
-        if isinstance(cursor, dict):  # a Cluster client answers by node
-            (cursor,) = cursor.values()
+    for keys in shard.scan(prefix, _STEP):
         pairs = [part for key in keys for part in key[len(prefix) :].rsplit(b":", 1)]
         shard.run("relist_queues", run.key, *pairs)

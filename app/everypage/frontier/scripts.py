@@ -1,4 +1,8 @@
-"""Assembles the Lua scripts: shared fragments and key names are put in front of each."""
+"""Assembles the Lua scripts: shared fragments and key names are put in front of each.
+
+A script whose header names no KEYS works on one shard. It is given that shard's `meta` and
+`absent`, and reaches the others through the `key_NAME` functions, which keys.py describes.
+"""
 
 import re
 from functools import cache

@@ -1,5 +1,6 @@
 """One shard of the frontier: runs its scripts, and reads its state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -101,6 +102,15 @@ class Shard:
     def memory(self) -> Memory:
         memory = self.client.info("memory", **self.on_own_node())
         return Memory(memory["used_memory"], memory["maxmemory"], memory["maxmemory_policy"])
+
+    def scan(self, prefix: str, count: int) -> Iterator[list[bytes]]:
+        """The keys with this prefix, in at least one batch. A batch may be empty."""
+        cursor = None
+        while cursor != 0:
+            cursor, keys = self.client.scan(cursor or 0, f"{prefix}*", count, **self.on_own_node())
+            if isinstance(cursor, dict):  # a Cluster client answers by node
+                (cursor,) = cursor.values()
+            yield keys
 
     def on_own_node(self) -> dict[str, Any]:
         """Arguments that send a command without keys to this shard's server."""

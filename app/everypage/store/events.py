@@ -25,6 +25,8 @@ from everypage.store.results import Fetched, close_rows
 from everypage.store.schema import attempts
 from everypage.store.statements import from_ms
 
+_ATTEMPT_DETAILS = ("detail", "http_status", "worker", "proxy", "latency_ms")
+
 
 class OutOfStep(Exception):
     """These events do not follow what SQL has: Redis or SQL has lost writes."""
@@ -122,13 +124,10 @@ def _record_attempts(ledger: Ledger, events: Sequence[Event]) -> None:
     ledger.update_rows(trails)
 
 
-_ATTEMPT_DETAILS = ("detail", "http_status", "worker", "proxy", "latency_ms")
-
-
 def _keep_holds(connection: Connection, shard: int, events: Sequence[Event]) -> None:
-    until_by_host = {
-        host_of(event.data.entry.url): event.at_ms + event.data.hold_ms
-        for event in events
-        if isinstance(event.data, Result | Attempt) and event.data.hold_ms
-    }
+    until_by_host: dict[str, int] = defaultdict(int)
+    for event in events:
+        if isinstance(event.data, Result | Attempt) and event.data.hold_ms:
+            host = host_of(event.data.entry.url)
+            until_by_host[host] = max(until_by_host[host], event.at_ms + event.data.hold_ms)
     shards.keep_holds(connection, shard, until_by_host)

@@ -4,7 +4,7 @@
 -- ARGV: token prefix, wanted, lease_ms, worker, groups (comma-separated; empty for all),
 --       max_outbox_bytes, and optionally the only run and gate to consider.
 -- Reply: {state, epoch, ms until something falls due, claims}; state is ok, stale, quiet or
---        outbox_full. Claims whose reply is lost expire like any lease.
+--        outbox_full. A second call claims others; those of a lost reply expire like any lease.
 local prefix, wanted, lease_ms, worker, groups = ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5]
 local only_run, only_gate = ARGV[7], ARGV[8]
 local LOOK_AGAIN_MS, EXTRA_STEPS, VERDICT_KEPT_MS, GIVE_UP_SLOTS = 1000, 200, 60000, 32
@@ -52,7 +52,9 @@ local function open_lanes()
       else
         -- A job that was idle starts level with the others rather than with a credit.
         local service = math.max(tonumber(flat[i + 1]), number(meta.service))
-        table.insert(lanes, { name = flat[i], run = run, due = key_due(run, group), service = service })
+        table.insert(lanes, {
+          name = flat[i], run = run, group = group, due = key_due(run, group), service = service,
+        })
       end
     end
   end
@@ -116,7 +118,10 @@ local function grant(run, entry, hosts, robots, origin, give_up)
     if give_up then call('HINCRBY', key_host(each.name), 'slots', 1) else take_slot(each) end
     if kind == 'free' and not give_up then note_start(each) end
   end
-  if robots.needed and not give_up then call('HSET', key_robots(origin), 'token', token) end
+  if robots.needed and not give_up then
+    call('HSET', key_robots(origin), 'token', token)
+    call('PEXPIRE', key_robots(origin), HOST_KEPT_MS)
+  end
   call('HSET', key_status(run), fingerprint, 'running')
   call('HINCRBY', key_run(run), 'waiting', -1)
   call('HINCRBY', key_run(run), 'running', 1)
@@ -137,6 +142,11 @@ local function try_gate(lane, gate)
   local rank = call('ZRANGE', ranks, 0, 0)[1]
   if not rank then
     call('ZREM', lane.due, gate)
+    return false
+  end
+  if select(3, rule_of(run, gate)) ~= lane.group then -- the job has moved it to another group
+    call('ZREM', lane.due, gate)
+    schedule(run, gate, now)
     return false
   end
   local queue = key_queue(run, gate, rank)

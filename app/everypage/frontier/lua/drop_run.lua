@@ -1,6 +1,7 @@
 -- Includes: shard, rules
 -- Removes a run from the shard, a few gates at a time. Leases still out end as lease_lost.
--- ARGV: writer's token, run. Reply: more, ok or not_writer. Call it until it says ok.
+-- ARGV: writer's token, run. Reply: more, ok or not_writer. Call it until it says ok,
+-- which a further call says too.
 local run = ARGV[2]
 if not is_writer(ARGV[1]) then return 'not_writer' end
 
@@ -18,7 +19,7 @@ for _, gate in ipairs(gates) do
   call('UNLINK', key_ranks(run, gate))
   call('HDEL', key_host(gate), 'open:' .. run, 'cookies:' .. run)
   if not string.find(table.concat(call('HKEYS', key_host(gate)), ' '), 'open:') then
-    call('PEXPIRE', key_host(gate), 7 * 86400000)
+    call('PEXPIRE', key_host(gate), HOST_KEPT_MS)
   end
 end
 if #gates > 0 then return 'more' end

@@ -46,8 +46,7 @@ if was_last then
   -- With nothing left to protect, the verdict is dropped, so that a retry really tries.
   local gate = load_host(lease.gate, run)
   if #gate.runs == 0 and number(gate.hold_until) <= now then
-    call('HDEL', key_host(lease.host), 'streak', 'failing_since', 'rest_until')
-    call('HDEL', key_robots(lease.origin), 'failures', 'failing_since', 'retry_at')
+    forget_failures(lease.host, lease.origin)
   end
 end
 

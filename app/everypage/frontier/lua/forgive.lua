@@ -1,11 +1,10 @@
--- Includes: shard
+-- Includes: hosts
 -- Forgets that origins have been failing, so that their next URLs are really tried.
 -- What a host asked of us (Retry-After, a slower pace) is kept.
 -- ARGV: 1 if robots.txt is to be read again, then origins. Reply: ok. Safe to repeat.
 for i = 2, #ARGV do
   local origin = ARGV[i]
-  call('HDEL', key_host(string.match(origin, '://(.*)')), 'streak', 'failing_since', 'rest_until')
-  call('HDEL', key_robots(origin), 'failures', 'failing_since', 'retry_at')
+  forget_failures(string.match(origin, '://(.*)'), origin)
   if ARGV[1] == '1' then call('HDEL', key_robots(origin), 'fresh_until') end
 end
 return 'ok'

@@ -7,8 +7,11 @@ if not is_writer(ARGV[1]) then return 'not_writer' end
 if meta.epoch == ARGV[2] then return 'ok' end
 
 for i = 4, #ARGV, 2 do
-  call('HSET', key_host(ARGV[i]), 'hold_until', ARGV[i + 1])
-  call('PEXPIRE', key_host(ARGV[i]), 7 * 86400000)
+  local key = key_host(ARGV[i])
+  if tonumber(ARGV[i + 1]) > number(call('HGET', key, 'hold_until')) then
+    call('HSET', key, 'hold_until', ARGV[i + 1])
+  end
+  call('PEXPIRE', key, HOST_KEPT_MS)
 end
 call('DEL', key_meta(), key_outbox())
 call('HSET', key_meta(), 'epoch', ARGV[2], 'server', server_id(), 'hungry', 1)

@@ -5,9 +5,11 @@
 -- Reply: ok or lease_lost, which is also what a second call gets.
 local lease = is_live() and read_lease(ARGV[1])
 if not lease then return 'lease_lost' end
-local run, entry, back_off = lease.run, ARGV[3], tonumber(ARGV[4])
+local run, back_off = lease.run, tonumber(ARGV[4])
 
 if lease.owns_url then
+  -- It stays under the gate that counts it as open, even if the job's `polite_by` has changed.
+  local entry = with_tail_of(lease.entry, ARGV[3])
   mark_waiting_again(run, entry)
   if back_off < 0 then
     enqueue(run, entry, 'LPUSH')

@@ -1,6 +1,6 @@
 -- Includes: leases
 -- running -> waiting, for leases that expired. Each counts as a stall, not as a retry.
--- Reply: how many. Anyone may call it at any time.
+-- Reply: how many, up to 500. Anyone may call it at any time; a second call takes only others.
 local expired = call('ZRANGE', key_lease_ends(), 0, now, 'BYSCORE', 'LIMIT', 0, 500)
 if #expired == 0 or not is_live() then return 0 end
 

@@ -3,7 +3,7 @@
 -- ARGV: token, then `got`, the body and its Crawl-delay in ms; or `failed`, the failure, the
 --       back-off in ms and whether the origin answered at all.
 -- Reply: ok or lease_lost. A second call changes nothing.
-local FRESH_MS, KEPT_MS = 86400000, 7 * 86400000
+local FRESH_MS = 86400000
 
 local lease = is_live() and read_lease(ARGV[1])
 if not lease then return 'lease_lost' end
@@ -21,5 +21,5 @@ else
   if ARGV[5] == '1' then call('HSET', key, 'answered', 1) end
 end
 call('HSET', key, 'recorded', lease.token)
-call('PEXPIRE', key, KEPT_MS)
+call('PEXPIRE', key, HOST_KEPT_MS)
 return 'ok'

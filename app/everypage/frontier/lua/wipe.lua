@@ -12,7 +12,7 @@ for i = 2, #ARGV do
       if starts(field, 'open:') then call('HDEL', key, field) end
     end
     call('HDEL', key, 'slots', 'sender', 'planned', 'streak', 'failing_since')
-    call('PEXPIRE', key, 7 * 86400000)
+    call('PEXPIRE', key, HOST_KEPT_MS)
   elseif not (starts(key, key_robots('')) or key == key_writer() or key == key_hosts()) then
     call('UNLINK', key)
   end

@@ -6,6 +6,12 @@ local function rank_of(entry) return (struct.unpack('>I4', entry, 17)) end
 
 local function depth_of(entry) return (struct.unpack('>I2', entry, 19)) end
 
+local function tail_start(entry) return select(2, string.find(entry, '^[^ ]* [^ ]* ', 21)) + 1 end
+
+local function with_tail_of(entry, other)
+  return string.sub(entry, 1, tail_start(entry) - 1) .. string.sub(other, tail_start(other))
+end
+
 -- Returns the gate, the host and the origin.
 local function place_of(entry)
   local _, _, origin, host, gate = string.find(entry, '^(%a+://([^/]+))[^ ]* ([^ ]*) ', 21)

@@ -44,6 +44,11 @@ local function note_start(host)
   call('HSET', key_host(host.name), 'last_sent', now, 'promised', now + host.delay)
 end
 
+local function forget_failures(name, origin)
+  call('HDEL', key_host(name), 'streak', 'failing_since', 'rest_until')
+  call('HDEL', key_robots(origin), 'failures', 'failing_since', 'retry_at')
+end
+
 local function take_slot(host)
   call('HSET', key_host(host.name), 'slots', number(host.slots) + 1, 'planned', now + host.delay)
 end

@@ -1,7 +1,6 @@
 -- Includes: queues, hosts, record
 -- Invariant: a running URL has exactly one lease, and each lease holds one slot on its host.
 -- Kinds: `paced` must call pace before it sends; `free` need not; `guest` has no URL of its own.
-local HOST_KEPT_MS = 7 * 86400000
 local SHARED_TURN_MS = 5
 
 local function grant_lease(token, run, worker, kind, entry, lease_ms)

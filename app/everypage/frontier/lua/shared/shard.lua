@@ -1,5 +1,6 @@
 -- Includes: clock
 local meta = read_hash(key_meta())
+local HOST_KEPT_MS = 7 * 86400000 -- an idle host's record, and its robots.txt
 
 local function server_id() return string.match(call('INFO', 'server'), 'run_id:(%x+)') end
 
