@@ -14,7 +14,7 @@ from everypage.frontier.claims import LeaseLost
 from everypage.model.errors import BadInput
 from everypage.model.stored import StoredJob
 from everypage.parse.extract import Extractor
-from everypage.policy.scope import Scope, scope_key
+from everypage.policy.scope import Scope, scope_key, seed_prefix
 from everypage.store import roots
 from everypage.store.database import SQL_ERRORS, Database
 from everypage.store.jobs import job_by_id
@@ -76,7 +76,7 @@ class JobContext:
         """A seed can be newer than what we remember of the scope: a redirect's, or a caller's."""
         if self.job.scope != "any":
             key = scope_key(url, self.job.scope)
-            if self.job.scope == "prefix" or not self._prefixes.get(key):
+            if not seed_prefix(url).startswith(tuple(self._prefixes.get(key))):
                 self._prefixes.get(key, afresh=True)
 
     def sends_credentials_to(self, host: str) -> bool:

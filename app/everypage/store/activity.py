@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, func, select
 
 from everypage.model.entry import Run
 from everypage.model.event import Attempt, Event, Result
@@ -77,12 +77,3 @@ def last_active_second(connection: Connection, run: Run) -> int | None:
     latest = select(func.max(activity.c.unix_second)).where(in_run(activity, run))
     second: int | None = connection.scalar(latest)
     return second
-
-
-def prune_activity(connection: Connection, run: Run, limit: int) -> bool:
-    """Deletes some of a replaced pass's rows, and says whether there were any."""
-    some = select(activity.c.unix_second).where(in_run(activity, run)).limit(limit)
-    if seconds := connection.scalars(some).all():
-        these = activity.c.unix_second.in_(seconds)
-        connection.execute(delete(activity).where(in_run(activity, run), these))
-    return bool(seconds)

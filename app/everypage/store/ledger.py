@@ -23,6 +23,7 @@ from everypage.store.schema import IN_FRONTIER, UNLOADED, counters, jobs, passes
 from everypage.store.statements import AnyRow, chunks, execute_many, to_json, upsert
 
 OPEN = "open_urls"
+REOPENED = {"status": Status.WAITING.value, "queue": UNLOADED, "reopened": True}
 _PASS_TOTALS = (OPEN, *(status.value for status in FINAL_STATUSES))
 
 
@@ -109,8 +110,7 @@ class Ledger:
                 self.count(row.status, row.reason, -1)
                 self.totals[OPEN] += 1
                 self.unloaded_shards.add(row.shard)
-                reopened = {"status": Status.WAITING.value, "queue": UNLOADED, "reopened": True}
-                changes.append({"row_id": row.id, "trail": entry.trail.pack(), **reopened})
+                changes.append({"row_id": row.id, "trail": entry.trail.pack(), **REOPENED})
         self.update_rows(changes)
         return len(changes)
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete, func, inspect, select, update
 
 from everypage.model.entry import Run
-from everypage.model.reason import FINAL_STATUSES, Status
+from everypage.model.reason import FINAL_STATUSES
 from everypage.store import schema
 from everypage.store.evidence import KEY_INDEX
 from everypage.store.jobs import update_pass
-from everypage.store.schema import UNLOADED, bodies, contents, counters, urls
+from everypage.store.ledger import REOPENED
+from everypage.store.schema import bodies, contents, counters, urls
 from everypage.store.statements import chunks, in_run, upsert
-
-_REOPENED = {"status": Status.WAITING.value, "queue": UNLOADED, "reopened": True}
 
 
 def delete_rows(connection: Connection, url_ids: Sequence[int]) -> None:
@@ -24,7 +23,7 @@ def delete_rows(connection: Connection, url_ids: Sequence[int]) -> None:
 
 def force_open(connection: Connection, run: Run, fingerprints: Sequence[bytes]) -> int:
     """Whatever state the rows are in."""
-    these = update(urls).where(in_run(urls, run)).values(_REOPENED)
+    these = update(urls).where(in_run(urls, run)).values(REOPENED)
     return sum(
         connection.execute(these.where(urls.c.fingerprint.in_(chunk))).rowcount
         for chunk in chunks(fingerprints)
@@ -38,7 +37,7 @@ def discard_bodies(connection: Connection, run: Run, hashes: Sequence[bytes]) ->
         damaged = (bodies.c.job_id == run.job_id, bodies.c.content_hash.in_(chunk))
         connection.execute(delete(bodies).where(*damaged))
         sharing = (in_run(urls, run), urls.c.content_hash.in_(chunk), urls.c.queue.is_(None))
-        reopened += connection.execute(update(urls).where(*sharing).values(_REOPENED)).rowcount
+        reopened += connection.execute(update(urls).where(*sharing).values(REOPENED)).rowcount
     return reopened
 
 

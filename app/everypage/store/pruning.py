@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, func, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, delete, func, select
 
 from everypage.model.duration import parse_duration
 from everypage.model.entry import Run
 from everypage.model.stored import StoredJob
 from everypage.store import schema
-from everypage.store.activity import prune_activity
 from everypage.store.history import as_new, oldest_pass, record_changes
 from everypage.store.last_good import RESULTS
-from everypage.store.schema import bodies, contents, fills, history, passes, urls
+from everypage.store.schema import activity, bodies, contents, fills, history, passes, urls
 from everypage.store.statements import in_run, utc_now
 
 _ROWS_PER_STEP = 500
@@ -28,7 +28,8 @@ def prune_last_pass(connection: Connection, stored: StoredJob) -> bool:
     # Without the order, SQLite would walk the new pass's rows too, at every step.
     some = of_run.order_by(urls.c.fingerprint).limit(_ROWS_PER_STEP)
     if not (rows := connection.execute(some).all()):
-        return _prune_fills(connection, run) or prune_activity(connection, run, _ROWS_PER_STEP)
+        keys = (fills.c.key_hash, activity.c.unix_second)
+        return any(_delete_some(connection, run, key) for key in keys)
     ids = [row.id for row in rows]
     if run.pass_number == 1 == oldest_pass(connection, job_id):
         results = connection.execute(RESULTS.where(urls.c.id.in_(ids))).all()
@@ -64,11 +65,11 @@ def _before(table: Table, job_id: int, pass_number: int) -> tuple[ColumnElement[
     return table.c.job_id == job_id, table.c.pass_number < pass_number
 
 
-def _prune_fills(connection: Connection, run: Run) -> bool:
-    some = select(fills.c.key_hash).where(in_run(fills, run)).limit(_ROWS_PER_STEP)
-    if keys := connection.scalars(some).all():
-        connection.execute(delete(fills).where(in_run(fills, run), fills.c.key_hash.in_(keys)))
-    return bool(keys)
+def _delete_some(connection: Connection, run: Run, key: Column[Any]) -> bool:
+    of_run = in_run(key.table, run)
+    if values := connection.scalars(select(key).where(of_run).limit(_ROWS_PER_STEP)).all():
+        connection.execute(delete(key.table).where(of_run, key.in_(values)))
+    return bool(values)
 
 
 def _drop_unused_bodies(connection: Connection, job_id: int, hashes: Sequence[bytes]) -> None:

@@ -123,7 +123,7 @@ activity = _table(
     *(_counter(name, Integer) for name in ("success", "failed", "skipped")),
 )
 
-# Seed lists in compressed parts, staged whole before a job points at one.
+# Seed lists in compressed parts. Seeding admits one part in each transaction.
 seed_parts = _table(
     "seed_parts",
     _needed("list_id", Hash16),

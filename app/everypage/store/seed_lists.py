@@ -26,18 +26,22 @@ def add_part(connection: Connection, list_id: bytes, part: int, packed: bytes) -
 
 
 def read_part(connection: Connection, list_id: bytes, part: int) -> list[Seed] | None:
-    this_part = (seed_parts.c.list_id == list_id, seed_parts.c.part == part)
-    packed = connection.scalar(select(seed_parts.c.seeds).where(*this_part))
+    packed = _packed_part(connection, list_id, part)
     return None if packed is None else unpack_seeds(packed)
 
 
 def packed_parts(connection: Connection, list_id: bytes | None) -> Iterator[bytes]:
     """One query for each, so that memory holds one part at a time."""
     for part in count():
-        this_part = (seed_parts.c.list_id == list_id, seed_parts.c.part == part)
-        if (packed := connection.scalar(select(seed_parts.c.seeds).where(*this_part))) is None:
+        if (packed := _packed_part(connection, list_id, part)) is None:
             return
         yield packed
+
+
+def _packed_part(connection: Connection, list_id: bytes | None, part: int) -> bytes | None:
+    this_part = (seed_parts.c.list_id == list_id, seed_parts.c.part == part)
+    packed: bytes | None = connection.scalar(select(seed_parts.c.seeds).where(*this_part))
+    return packed
 
 
 def list_of(connection: Connection, job_id: int) -> bytes | None:
