@@ -16,6 +16,7 @@ from everypage.model.errors import BadInput
 from everypage.model.event import Result
 from everypage.model.extract import Extraction, Item
 from everypage.model.reason import Reason, Status
+from everypage.report.export import Export, exported
 from everypage.report.history import exported_history
 from everypage.store.jobs import update_pass
 from everypage.store.results import Fetched, close_rows
@@ -94,6 +95,8 @@ def test_changes_since_a_pass_are_the_net_effect_of_those_after_it(project, pass
     ]
     with pytest.raises(BadInput, match="no pass 8"):
         changes_of(project, 8)
+    with pytest.raises(BadInput, match="pass 6 were deleted"):
+        exported(project.services.database, stored_job(project), Export(pass_number=6))
 
 
 def test_a_retry_in_the_same_pass_replaces_its_change(project, passes):

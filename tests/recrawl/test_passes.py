@@ -1,13 +1,17 @@
 import json
-from collections import Counter
+from collections import Counter, defaultdict
+from io import BytesIO
 from itertools import count
 
 from sqlalchemy import func, select
+from warcio.archiveiterator import ArchiveIterator
 
 from everypage.audit.verify import verify
 from everypage.local.crawling import with_redis
 from everypage.local.site import Reply
 from everypage.local.site.reply import html_page
+from everypage.report.export import Export, exported
+from everypage.report.formats.warc import write_warc
 from everypage.report.history import exported_history
 from everypage.store import schema
 from tests.recrawl.shop import Shop, answers, changes_of, page, pages_of, records_of, stored_job
@@ -37,6 +41,19 @@ def assert_audit_passes(project):
     with with_redis(project.services):
         report = verify(project.services, stored_job(project), deep=True)
     assert report.ok, report.as_json()
+
+
+def archived(project):
+    """By URL: the status line, date and body of each response in a WARC export."""
+    file, responses = BytesIO(), defaultdict(list)
+    records = exported(project.services.database, stored_job(project), Export(bodies=True))
+    write_warc(records, file, gzip=False)
+    for record in ArchiveIterator(BytesIO(file.getvalue()), check_digests="raise"):
+        if record.rec_type == "response":
+            about, body = record.rec_headers, record.content_stream().read()
+            response = record.http_headers.statusline, about["WARC-Date"], body
+            responses[about["WARC-Target-URI"]].append(response)
+    return responses
 
 
 def test_a_shop_of_1000_pages_lists_exactly_its_20_changes(project, site, database_url):
@@ -122,6 +139,12 @@ def test_only_a_404_is_gone_and_failures_keep_their_last_values(project, site, d
     assert (flaky["status"], flaky["stale"], flaky["fields"]["price"]) == ("failed", True, 1)
     stale_items = [item["url"] for item in records_of(project, "items") if item["stale"]]
     assert stale_items == [flaky["url"]]
+    archive = archived(project)
+    assert [answer for answer, _, _ in archive[site.url("/product/a")]] == ["200 OK"]
+    assert b'"price">1<' in archive[site.url("/product/a")][0][2]
+    last_good, latest = archive[flaky["url"]]
+    assert (last_good[0], latest[0], latest[2]) == ("200 OK", "500 Internal Server Error", b"")
+    assert b'"price">1<' in last_good[2] and last_good[1] < latest[1]
     assert_audit_passes(project)
 
     page(site, "/", ["/shelf", "/product/advert", "/product/dated", "/product/flaky"])

@@ -82,14 +82,15 @@ def test_a_warc_passes_its_check_and_gives_back_the_bodies(tmp_path, name):
         page(http_status=200, body=b"\0\xff\r\n\r\n", headers=headers),
         page("moved", http_status=301, body=None, headers={}, redirect_to="https://b.example/"),
         page("down", status="failed", http_status=None, body=None, headers={}, fetched_at=None),
+        page("blocked", status="failed", http_status=200, body=None, headers={}),
     ]
     writer_for(tmp_path / name).write(iter(records))
     check = [sys.executable, "-m", "warcio.cli", "check", "-v", tmp_path / name]
     report = subprocess.run(check, check=True, capture_output=True, text=True).stdout
-    assert report.count("digest pass") == 4
+    assert report.count("digest pass") == 5
     with (tmp_path / name).open("rb") as file:
         read = [(r, r.content_stream().read()) for r in ArchiveIterator(file)]
-    assert [r.rec_type for r, _ in read] == ["warcinfo", "response", "response", "metadata"]
+    assert [r.rec_type for r, _ in read] == ["warcinfo", *["response"] * 2, *["metadata"] * 2]
     assert read[1][1] == records[0]["body"]
     assert [name for name, _ in read[1][0].http_headers.headers] == ["X-Note", "Content-Length"]
     assert read[2][0].http_headers["Location"] == "https://b.example/"

@@ -29,12 +29,13 @@ from everypage.store.database import Database
 from everypage.store.exports import Filter
 from everypage.store.jobs import job_by_id
 from everypage.store.statements import utc_now
+from everypage.store.unlinked import fingerprints_after
 
 Kind = Literal["pages", "items", "problems"]
 
 _POLL_SECONDS = 0.25
 _ALL = (*FINAL_STATUSES, Status.WAITING)
-_STATUSES = {"all": _ALL, **{status.value: (status,) for status in _ALL}}
+_STATUSES: dict[str, tuple[Status, ...]] = {**{each.value: (each,) for each in _ALL}, "all": _ALL}
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,12 @@ def _passes(database: Database, stored: StoredJob, export: Export) -> list[int]:
         return kept
     if export.pass_number not in kept:
         raise BadInput(f"There is no pass {export.pass_number}: only {kept[0]} to {current}.")
+    run = Run(job_id, export.pass_number)
+    if run != stored.run and not database.read(lambda sql: fingerprints_after(sql, run, b"", 1)):
+        raise BadInput(
+            f"The rows of pass {run.pass_number} were deleted when the next one ended. "
+            "`export --history` and `changes --since` reach further back."
+        )
     return [export.pass_number]
 
 

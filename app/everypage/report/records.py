@@ -75,8 +75,6 @@ class PassRecords:
         return self._wanted.rule in (None, problem["rule"])
 
     def _response(self, row: AnyRow, connection: Connection) -> Record:
-        if row.stale and row.reason != Reason.HOOK_ERROR:  # its body is not this response's
-            return {"body": None, "headers": {}}
         try:
             body = row.content_hash and read_body(connection, row.job_id, row.content_hash)
         except ValueError:
@@ -84,7 +82,10 @@ class PassRecords:
                 f"The stored body of {row.url} is damaged: run `everypage verify --deep`."
             ) from None
         headers = exports.page_headers(connection, row.id)
-        return {"body": body, "headers": msgspec.json.decode(headers or "{}")}
+        response = {"body": body, "headers": msgspec.json.decode(headers or "{}")}
+        if row.stale and row.reason != Reason.HOOK_ERROR:  # the body is of an earlier fetch
+            response["body_fetched_at"] = iso_time(row.good_at)
+        return response
 
     def _rows(
         self,

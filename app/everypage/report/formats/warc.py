@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from http.client import responses as status_phrases
 from io import BytesIO
@@ -13,6 +13,7 @@ import msgspec
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
+from everypage.model.reason import Status
 from everypage.report.formats.table import Record
 
 # The first three describe the body as it was sent, not as stored. Cookies are credentials.
@@ -26,9 +27,29 @@ def write_warc(records: Iterable[Record], file: BinaryIO, *, gzip: bool) -> int:
     writer.write_record(writer.create_warcinfo_record("", about))
     count = 0
     for record in records:
-        writer.write_record(_warc_record(writer, record))
+        for fetch in _fetches(record):
+            writer.write_record(_warc_record(writer, fetch))
         count += 1
     return count
+
+
+def _fetches(record: Record) -> Iterator[Record]:
+    """A stale page has two: the last good one, under its own date, and the latest."""
+    if "body_fetched_at" in record:
+        if record["body"] is not None:
+            then = {"fetched_at": record["body_fetched_at"], "http_status": 200}
+            yield record | then | {"redirect_to": None}
+        record = record | {"body": None, "headers": {}}
+        if record.get("http_status"):
+            record["content_type"] = None  # it is the earlier response's
+    yield record
+
+
+def _is_replayable(record: Record) -> bool:
+    """A refused 200, such as a block page, would be replayed as the page, and blank."""
+    status = record.get("http_status")
+    is_refused = record.get("status") == Status.FAILED and record.get("body") is None
+    return bool(status and not (is_refused and status < 300))
 
 
 def _warc_record(writer: Any, record: Record) -> Any:
@@ -36,7 +57,7 @@ def _warc_record(writer: Any, record: Record) -> Any:
     if fetched_at := record.get("fetched_at"):
         moment = datetime.fromisoformat(str(fetched_at)).astimezone(UTC)
         warc_headers["WARC-Date"] = moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    if record.get("http_status"):
+    if _is_replayable(record):
         if record.get("body") is None and not record.get("redirect_to"):
             warc_headers["WARC-Truncated"] = "unspecified"
         kind, payload = "response", record.get("body") or b""
