@@ -17,6 +17,8 @@ def path(tmp_path):
         "proxy\np.example:80:bob:p,w\nbob:p,w@P.example:80\nsocks5://10.0.0.2:1080",
         "Order 12\nIP address;Port;Login;Password;Protocol;City\n"
         "p.example;80.0;bob;p,w;HTTPS;Oslo\n10.0.0.2;1080;;;SOCKS5;Paris\n",
+        'Proxy IP,Proxy Port,proxy_user,Pwd,Proxy Type\np.example,80,bob,"p,w",\n'
+        "10.0.0.2,1080,,,socks5\n",
     ],
 )
 def test_list_reads_the_same_however_it_was_saved(path, text):
@@ -33,6 +35,12 @@ def test_bad_line_is_named_by_number_and_never_quoted(path):
     bad = {}
     assert len(read_proxies(path, on_bad_line=bad.__setitem__)) == 1
     assert list(bad) == [2]
+
+
+def test_a_login_column_with_an_unknown_heading_is_not_dropped_in_silence(path):
+    path.write_text("ip,port,account,password\np.example,80,bob,hunter2\n")
+    with pytest.raises(BadInput, match=r'line 2: .* no column is headed "username"'):
+        read_proxies(path)
 
 
 def test_list_without_proxies_is_refused(path):

@@ -59,6 +59,7 @@ def test_table_reads_the_same_however_it_was_saved(read, text):
         f"\ufeff# shops, by size\r\n\r\n  {A}  \r\n{B}  # the small one\r\n",
         f'URL\n"{A}"\n"{B}"\n',
         f"Shops to watch\nProduct link\n{A}\n{B}\n",
+        f"sep=,\nurl\n{A}\n{B}\n",
         f"url,\n{A},\n{B},\n",
         f"{A};\n{B};\n",
         f"a.example/1?utm_source=x#top\n\t{B}\t\n",

@@ -12,10 +12,10 @@ from everypage.model.proxy import Proxy, parse_proxy
 _HEADINGS = {
     heading: part
     for part, headings in {
-        "host": "host hostname ip ipaddress address server proxy proxies proxyaddress url",
+        "host": "host hostname ip ipaddress address server proxy proxies url",
         "port": "port",
         "user": "user username login",
-        "password": "password pass",
+        "password": "password pass passwd pwd",
         "scheme": "scheme protocol type",
     }.items()
     for heading in headings.split()
@@ -59,12 +59,17 @@ def _find_headings(lines: Sequence[str]) -> tuple[str, int, list[str | None]]:
     """The separator, the headings' line number and the part of a proxy in each column."""
     for separator in (*",;\t|", NO_SEPARATOR):
         for row in split_rows(lines[:_ROWS_SEARCHED_FOR_HEADINGS], separator):
-            columns = [_HEADINGS.get(re.sub(r"[ _-]", "", cell.lower())) for cell in row.cells]
+            columns = [_part_headed(cell) for cell in row.cells]
             if ":" in row.line and not row.line.startswith("#") and _is_proxy(row):
                 break
             if "host" in columns and (len(columns) > 1 or separator == NO_SEPARATOR):
                 return separator, row.number, columns
     return NO_SEPARATOR, 0, []
+
+
+def _part_headed(cell: str) -> str | None:
+    heading = re.sub(r"[ _-]", "", cell.lower())
+    return _HEADINGS.get(heading) or _HEADINGS.get(heading.removeprefix("proxy"))
 
 
 def _is_proxy(row: Row) -> bool:
@@ -96,6 +101,8 @@ def _from_table(row: Row, columns: list[str | None]) -> Proxy:
     if scheme.startswith("socks") and "://" not in address:
         address = f"{scheme}://{address}"
     proxy = parse_proxy(address)
+    if parts.get("password") and "user" not in parts and not proxy.user:
+        raise BadInput('has a password, but no column is headed "username"')
     return replace(
         proxy,
         user=parts.get("user") or proxy.user,

@@ -55,8 +55,10 @@ def find_layout(lines: Sequence[str], suffix: str, url_column: str | None) -> La
     declared = _EXCEL_SEPARATOR.fullmatch(lines[0]) if lines else None
     if declared:
         table = _read_table(["", *lines[1:]], declared[1], url_column)
+        if not table.header and table.usual_width[0] == 1:
+            table = _read_table(["", *lines[1:]], NO_SEPARATOR, url_column)
         header = table.header or Row(1, "", [])
-        return Layout(table.separator, header, _url_index(table, url_column))
+        return Layout(declared[1], header, _url_index(table, url_column))
 
     column = _read_table(lines, NO_SEPARATOR, url_column)
     is_headed_list = column.header is not None and all(
