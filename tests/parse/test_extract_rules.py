@@ -92,7 +92,7 @@ def test_a_paged_api_gives_items_and_links():
     rule = {
         "name": "p",
         "each": "$.data",
-        "fields": {"id": "$.id", "tags": "$.tags", "price": "$.price"},
+        "fields": {"id": "$.id", "tags": "$['tags']", "price": '$["price"]'},
         "links": [
             {"select": "$.cursor", "template": "?after={}"},
             {"select": "$.data[*].id", "template": "/p/{}"},
@@ -170,6 +170,12 @@ def test_a_bad_field_is_refused_by_name(field):
     ("options", "cause"),
     [
         ({"fields": {"f": ""}}, "field 'f'"),
+        ({"fields": {"f": "$..id"}}, "spell the path out"),
+        ({"fields": {"f": "$.data[?(@.id==2)]"}}, "writes a filter"),
+        ({"fields": {"f": "$.next-page"}}, "in double quotes"),
+        ({"fields": {"f": "string(//h1)"}}, "with xpath:"),
+        ({"fields": {"f": "a@href"}}, "a::attr"),
+        ({"fields": {"f": "a[href=/news/]"}}, "value in quotes"),
         ({"extract": cards(name="a") * 2}, "two extract rules"),
         ({"extract": cards(name="$.name")}, "CSS or XPath"),
         ({"hook": "no_such_module:parse"}, "no_such_module"),

@@ -16,6 +16,18 @@ from everypage.parse.extract.values import Unreadable
 
 WHOLE_PAGE = object()  # the context of a selector outside any `each`; None is JSON's null
 
+# JSONPath's $['name'], which JMESPath would read as a list that holds the word itself.
+_BRACKETED_KEY = re.compile(r"""(?<=[\w$\]])\[(['"])([^'"\\]*)\1\]""")
+# For a selector that did not compile: the habit from another tool that it shows.
+_HINTS = {
+    r"^(\$|json:).*\.\.": "JMESPath has no `..`, so spell the path out, as in $.orders[*].id",
+    r"^(\$|json:).*\[\?": "JMESPath writes a filter as [?id==`2`] or [?name=='Emma']",
+    r"^(\$|json:).*\w-\w": 'put a key with a dash in double quotes, as in $."next-page"',
+    r"^(?!xpath:|json:)[a-z-]+\(": "start an XPath function with xpath:",
+    r"^[\w.#][^:\[]*@\w": "select an attribute as a::attr(href), or start XPath with //",
+    r"^[^$/(].*\[[\w-]+[~|^$*]?=[^\"'=]": 'put the value in quotes, as in a[href="/news/"]',
+}
+
 
 class Selector(ABC):
     reads_json = False
@@ -37,7 +49,7 @@ def compile_selector(text: str, *, within_each: bool = False) -> Selector:
         if language == "json":
             return JsonPath(rest)
         if text.startswith("$"):
-            return JsonPath(text[1:].removeprefix(".") or "@")
+            return JsonPath(_BRACKETED_KEY.sub(r'."\2"', text)[1:].removeprefix(".") or "@")
         if language == "jsonld":
             return JsonLd(rest)
         if language == "og":
@@ -49,7 +61,8 @@ def compile_selector(text: str, *, within_each: bool = False) -> Selector:
         return XPath(_css_as_xpath(rest if language == "css" else text, within_each))
     except (cssselect.SelectorError, etree.XPathError, ValueError, RecursionError) as error:
         cause = str(error).splitlines()[0].rstrip(":")
-        raise ValueError(f"bad selector {text!r}: {cause}") from None
+        hints = (f"; {hint}" for habit, hint in _HINTS.items() if re.search(habit, text))
+        raise ValueError(f"bad selector {text!r}: {cause}{next(hints, '')}") from None
 
 
 class XPath(Selector):
