@@ -72,8 +72,8 @@ class JobContext:
     def prefixes_of(self, key: str) -> Sequence[str]:
         return self._prefixes.get(key)
 
-    def notice_seed(self, url: str) -> None:
-        """A seed can be newer than what we remember of the scope: a redirect's, or a caller's."""
+    def notice_page(self, url: str) -> None:
+        """Its seed can be newer than what we remember of the scope: a redirect's, or a caller's."""
         if self.job.scope != "any":
             key = scope_key(url, self.job.scope)
             if not seed_prefix(url).startswith(tuple(self._prefixes.get(key))):

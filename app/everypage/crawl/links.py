@@ -62,8 +62,8 @@ class LinkMemory:
         """Add the links and their verdicts to `result`, and return those to offer in its finish."""
         claim, context, page = turn.claim, turn.context, turn.entry
         known = self._by_run.setdefault((claim.run, context.revision, claim.shard, claim.epoch), {})
-        if page.trail.seed and context.job.max_depth != 0:
-            context.notice_seed(page.url)
+        if links and context.job.max_depth != 0:
+            context.notice_page(page.url)
         parent, marks, handed, offered = page.fingerprint, [], [], Admissions(known)
         for position, link in enumerate(links):
             depth = link_depth(link, page.depth)

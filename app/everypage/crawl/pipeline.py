@@ -12,7 +12,7 @@ from everypage.crawl.reading import Reading, read_page
 from everypage.crawl.revisit import plan_revisit
 from everypage.crawl.robots import RobotsKeeper, crawl_delay_ms, refusal
 from everypage.crawl.sender import Sender
-from everypage.crawl.services import Services, describe_trouble
+from everypage.crawl.services import TROUBLE, Services, describe_trouble
 from everypage.crawl.turn import NotNow, Outcome, Turn
 from everypage.frontier import claims
 from everypage.frontier.claims import Claim, Claimant, LeaseLost
@@ -34,6 +34,7 @@ from everypage.web.robots import Robots
 
 _REST_MS = 2000
 _PAUSE_SECONDS = 1
+_EXPECTED: tuple[type[Exception], ...] = (NotNow, Dropped, BadInput, LeaseLost, *TROUBLE)
 
 log = logging.getLogger("everypage")
 
@@ -67,6 +68,14 @@ class Pipeline:
             turn = Turn(claim, lease, context, claim.entry)
             try:
                 return self._take_turn(turn)
+            except _EXPECTED:
+                raise
+            except Exception as error:
+                if claim.stalls < STALLS_BEFORE_ISOLATION:
+                    raise
+                # A fault of ours that this page meets every time must not keep the job open.
+                log.exception("%s fails every time", claim.entry.url)
+                return self._end_unasked(turn, Status.FAILED, Reason.POISON, repr(error)[:300])
             finally:
                 if turn.via:
                     self._proxying.detach(turn)

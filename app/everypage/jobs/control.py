@@ -8,6 +8,7 @@ from everypage.crawl.services import Services
 from everypage.frontier.standing import forgive
 from everypage.jobs.ledgers import in_ledger
 from everypage.jobs.notify import notify
+from everypage.model.entry import Run
 from everypage.model.errors import BadInput
 from everypage.model.reason import Reason
 from everypage.model.stored import Control, StoredJob
@@ -16,6 +17,8 @@ from everypage.store import jobs
 from everypage.store.ledger import Ledger
 from everypage.store.reopening import Selection, cancel_some, reopen_some
 
+_CANCELLED = Selection(reasons=(Reason.CANCELLED,))
+
 
 def pause(services: Services, job_id: int) -> None:
     """Requests in flight still finish."""
@@ -23,9 +26,11 @@ def pause(services: Services, job_id: int) -> None:
 
 
 def resume(services: Services, job_id: int) -> None:
-    """Also takes back a cancellation."""
-    if _set_control(services, job_id, "running") == "cancelled":
-        reopen(services, job_id, Selection(reasons=(Reason.CANCELLED,)))
+    """Also takes back a cancellation. If this process dies, the next call goes on."""
+    run = _set_control(services, job_id, "running")
+    counters = services.database.read(lambda sql: jobs.read_counters(sql, run))
+    if counters.get(f"reason:{Reason.CANCELLED}"):
+        reopen(services, job_id, _CANCELLED)
 
 
 def cancel(services: Services, job_id: int) -> int:
@@ -85,10 +90,8 @@ def _refuse_cancelled(stored: StoredJob) -> None:
         raise BadInput(f"The job {stored.name} is cancelled. `everypage resume` restarts it.")
 
 
-def _set_control(services: Services, job_id: int, control: Control) -> Control:
-    """Returns what it was."""
-
-    def change(ledger: Ledger) -> Control:
+def _set_control(services: Services, job_id: int, control: Control) -> Run:
+    def change(ledger: Ledger) -> Run:
         stored = ledger.stored
         if control == "paused":
             _refuse_cancelled(stored)
@@ -96,8 +99,9 @@ def _set_control(services: Services, job_id: int, control: Control) -> Control:
             jobs.revise_job(ledger.connection, stored, control=control)
         if stored.control == "cancelled" and control == "running":
             jobs.update_pass(ledger.connection, stored.run, finished_at=None)
-        return stored.control
+            reopen_some(ledger, _CANCELLED, b"")  # or a writer could end the job meanwhile
+        return stored.run
 
-    before = in_ledger(services.database, job_id, change)
+    run = in_ledger(services.database, job_id, change)
     notify(services, job_id)
-    return before
+    return run
