@@ -38,10 +38,8 @@ def _fetches(record: Record) -> Iterator[Record]:
     if "body_fetched_at" in record:
         if record["body"] is not None:
             then = {"fetched_at": record["body_fetched_at"], "http_status": 200}
-            yield record | then | {"redirect_to": None}
-        record = record | {"body": None, "headers": {}}
-        if record.get("http_status"):
-            record["content_type"] = None  # it is the earlier response's
+            yield {**record, **then, "redirect_to": None}
+        record = {**record, "body": None, "headers": {}, "content_type": None}
     yield record
 
 
