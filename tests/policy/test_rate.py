@@ -1,5 +1,7 @@
 """The retry and rate policies, alone and in crawls that run in simulated time."""
 
+import random
+
 import pytest
 
 from everypage.model.entry import Trail
@@ -34,6 +36,21 @@ def test_limit_that_is_enforced_with_503_is_found_too():
     rate, refused = simulate(LIMITERS["sliding"](10), 1000, status=503)
     assert rate >= 7
     assert refused < 0.1
+
+
+@pytest.mark.parametrize(
+    ("latency_ms", "concurrency", "delay_ms", "unhindered"),
+    [(5, 1, 0, 200), (100, 8, 0, 80), (100, 1, 250, 4), (100, 1, 1000, 1)],
+)
+def test_stray_503s_cost_little_speed_and_many_cost_much(
+    latency_ms, concurrency, delay_ms, unhindered
+):
+    def rate_with(share):
+        luck, pace = random.Random(1), (concurrency, latency_ms)
+        return simulate(lambda _: luck.random() > share, 3000, *pace, None, 503, delay_ms)[0]
+
+    assert rate_with(0.03) > 0.8 * unhindered
+    assert rate_with(0.3) < 0.5 * unhindered
 
 
 @pytest.mark.parametrize("status", [429, 503])

@@ -62,15 +62,15 @@ LIMITERS = {
 class SimulatedHost:
     """Applies notes as lua/shared/leases.lua does. Times are milliseconds."""
 
-    def __init__(self, concurrency):
-        self.concurrency = concurrency
+    def __init__(self, concurrency, delay_ms):
+        self.concurrency, self.delay = concurrency, delay_ms
         self.streak = self.slow = self.free_at = 0
         self.slowed_at = -1e9
         self.reason = None
 
     def health(self, now, latency=5):
         slow, calm = int(self.slow), int(now - self.slowed_at)
-        facts = self.streak, slow, calm, latency, latency, self.concurrency, slow
+        facts = self.streak, slow, calm, latency, latency, self.concurrency, max(slow, self.delay)
         return HostHealth(*facts, has_served=1, rate_limited=self.reason in ("429", "repeated 503"))
 
     def apply(self, note, now):
@@ -83,13 +83,15 @@ class SimulatedHost:
             self.slow = self.slow * note.ease if self.slow * note.ease >= 5 else 0
 
 
-def simulate(allows, pages, concurrency=1, latency_ms=5, retry_after_ms=None, status=429):
+def simulate(
+    allows, pages, concurrency=1, latency_ms=5, retry_after_ms=None, status=429, delay_ms=0
+):
     """Returns pages a second, and the share of requests that were refused."""
-    host, in_flight, order = SimulatedHost(concurrency), [], count()
+    host, in_flight, order = SimulatedHost(concurrency, delay_ms), [], count()
     now, last_start, got, refused = 0.0, -1e9, 0, 0
     failure = Failure(Reason.HTTP_ERROR, "", status, latency_ms, retry_after_ms)
     while got < pages:
-        start = max(now, last_start + host.slow, host.free_at)
+        start = max(now, last_start + max(host.slow, delay_ms), host.free_at)
         if len(in_flight) < concurrency and not (in_flight and in_flight[0][0] <= start):
             now = last_start = start
             health = host.health(now, latency_ms)

@@ -6,12 +6,14 @@ flight together ask for the same gap, and a burst of refusals slows the host onc
 
 from everypage.model.host import HostHealth, HostNote
 
-_FIRST_GAP_MS = {429: 40, 503: 20}
+_FIRST_GAP_MS = {429: 40, 503: 6}
 _MAX_GAP_MS = 60_000
 # Refused again this soon after slowing, we are far too fast rather than a little.
 _SOON_MS, _SOON_REQUESTS = 2000, 3
 _BIG_STEP, _SMALL_STEP = 1.5, 1.12
 _PAUSE_MS, _MAX_PAUSE_MS = 400, 2000
+_QUICK_GAP_MS = 40
+_TWO_REFUSALS = 8  # as a streak weighs them
 _SLOW_LATENCY_MS = 1000
 _MOST_EASE = 0.2
 
@@ -21,16 +23,17 @@ def note_overload(note: HostNote, http_status: int | None, host: HostHealth) -> 
     if http_status not in _FIRST_GAP_MS:
         return
     limited = http_status == 429 or host.rate_limited
+    # At a quick pace, two stray 503s meet every few seconds, so a run takes three.
+    in_a_run = host.streak >= (_TWO_REFUSALS if host.delay_ms < _QUICK_GAP_MS else 1)
     if not (host.streak and host.slow_ms):
-        soon = host.calm_ms < _SOON_MS + _SOON_REQUESTS * host.delay_ms
-        gap_ms = round(host.delay_ms * (_SMALL_STEP if limited and not soon else _BIG_STEP))
+        gap_ms = round(host.delay_ms * _step(host, limited=bool(limited)))
         least_ms = host.slow_ms + 2 if host.slow_ms else _FIRST_GAP_MS[http_status]
         note.slow_to_ms = min(max(gap_ms, least_ms), _MAX_GAP_MS)
         note.slow_reason = str(http_status)
-    elif not limited:
+    elif in_a_run and not limited:
         # Unbroken refusals say nothing new about the rate, only that an allowance is used up.
         note.slow_to_ms, note.slow_reason = host.slow_ms + 1, "repeated 503"
-    if not note.hold_ms and (limited or host.streak):
+    if not note.hold_ms and (limited or in_a_run):
         note.pause_ms = min(_PAUSE_MS * (1 + host.streak // 4), _MAX_PAUSE_MS)
         note.pause_reason = str(http_status)
 
@@ -49,6 +52,14 @@ def note_for_success(latency_ms: int, host: HostHealth, proxy_ms: float = 0) -> 
     elif host.slow_ms:
         note.ease = 1 - min(_MOST_EASE, _ease(host))
     return note
+
+
+def _step(host: HostHealth, *, limited: bool) -> float:
+    if limited:
+        again = host.calm_ms < _SOON_MS + _SOON_REQUESTS * host.delay_ms
+    else:  # one 503 may be a stray; another before the gap has recovered is strain
+        again = host.slow_ms >= host.delay_ms
+    return _BIG_STEP if again else _SMALL_STEP
 
 
 def _ease(host: HostHealth) -> float:
