@@ -1,6 +1,7 @@
 import pytest
 
 from everypage.model.proxy_pool import PoolCounts
+from everypage.policy.host_limit import least_seconds_left
 from everypage.policy.limit import find_limit
 from everypage.policy.limit_facts import Facts, HostFacts, WorkerFacts
 from everypage.policy.outliers import Showing, outliers
@@ -33,12 +34,15 @@ CASES = [
     ({"leases": 32}, "host_delay", "a.example"),  # more threads would not help this job
     ({"hosts": [DELAYED] * 9 + [FULL], "host_count": 100_000}, "host_delay", "90% of 100,000"),
     ({"hosts": [DELAYED] * 2 + [FULL], "host_count": 3}, "host_delay", "2 of 3 hosts are"),
+    ({"hosts": [FULL, DELAYED._replace(open_urls=99)], "host_count": 2}, "host_delay", "1 of 2"),
     ({"pool": PoolCounts(0, 3, 1), "rest_reason": "proxies are cooling"}, "proxies", "3 cooling"),
     ({"pool": PoolCounts(4, 0, 0)}, "host_delay", "a.example"),
     ({"job_rate": 5, "pages_per_second": 4.9}, "rate", "5 a second"),
     ({"job_rate": 5, "pages_per_second": 1}, "host_delay", "a.example"),
     ({"rest_reason": "a worker cannot run it: no hook"}, "held", "no hook"),
     ({"outbox_share": 1, "outbox_bytes": 2**26}, "database", "64.0 MiB"),
+    ({"outbox_lag_ms": 8000}, "database", "waited 8 s"),
+    ({"outbox_lag_ms": 900}, "host_delay", "a.example"),
     ({"sql_trouble": "The disk is full."}, "database", "The disk is full."),
     ({"seeding": True, **NOTHING_QUEUED}, "database", "seeds"),
     ({"crowded": True, **NOTHING_QUEUED}, "redis_memory", "maxmemory"),
@@ -62,6 +66,11 @@ def test_the_sentence_names_the_limit(facts, kind, words):
     limit = find_limit(Facts(**{"workers": [WorkerFacts(32)], "hosts": [DELAYED]} | facts))
     assert limit.kind == kind
     assert words in limit.sentence
+
+
+def test_a_hosts_delay_or_latency_bounds_the_time_left_and_its_back_off_does_not():
+    slow, backed_off = FULL._replace(latency_ms=16_000), DELAYED._replace(delay_ms=60_000)
+    assert [least_seconds_left(each) for each in (DELAYED, slow, backed_off)] == [49, 98, 49]
 
 
 USUAL = Showing(100, 0.02, 50)

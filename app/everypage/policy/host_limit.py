@@ -42,6 +42,12 @@ def could_start(host: HostFacts) -> bool:
     return bool(host.queued and not waits)
 
 
+def least_seconds_left(host: HostFacts) -> float:
+    """Back-off is left out, as it may pass at any moment."""
+    gap_ms = max(host.own_delay_ms, host.crawl_delay_ms, host.latency_ms / host.concurrency)
+    return (host.open_urls - 1) * gap_ms / 1000
+
+
 def _delay_limit(host: HostFacts) -> Limit:
     gap = f"{_duration(host.delay_ms)} between requests"
     if host.delay_ms == host.own_delay_ms:

@@ -10,6 +10,7 @@ __all__ = ["Limit", "find_limit"]
 # Samples are taken at one instant, when a few threads are always between two URLs.
 _NEARLY_ALL = 0.8
 _OUTBOX_FILLING = 0.5
+_OUTBOX_LATE_MS = 5000
 
 
 def find_limit(facts: Facts) -> Limit:
@@ -45,10 +46,13 @@ def _services(facts: Facts) -> Limit | None:
 
 
 def _writing(facts: Facts) -> Limit | None:
-    if facts.outbox_share < _OUTBOX_FILLING:
+    if facts.outbox_share >= _OUTBOX_FILLING:
+        unwritten = f"{facts.outbox_bytes / 2**20:,.1f} MiB of results wait"
+    elif facts.outbox_lag_ms >= _OUTBOX_LATE_MS:  # the counts and the rate, from SQL, lag as much
+        unwritten = f"results have waited {facts.outbox_lag_ms / 1000:,.0f} s"
+    else:
         return None
-    unwritten = f"{facts.outbox_bytes / 2**20:,.1f} MiB of results"
-    return Limit("database", f"Limited by the database: {unwritten} wait to be written")
+    return Limit("database", f"Limited by the database: {unwritten} to be written")
 
 
 def _crew(facts: Facts) -> Limit | None:
@@ -95,20 +99,23 @@ def _supply(facts: Facts) -> Limit | None:
 
 def _hosts(facts: Facts) -> Limit:
     limits = [host_limit(host) for host in facts.hosts]
-    kind, count = Counter(limit.kind for limit in limits).most_common(1)[0]
+    counts = Counter(limit.kind for limit in limits)
+    _, (kind, sentence) = max(
+        zip(facts.hosts, limits, strict=True),
+        key=lambda pair: (counts[pair[1].kind], pair[0].open_urls, pair[0].name),
+    )
+    count = counts[kind]
     if _has_work_to_spare(facts, kind) and (busy := _busy_workers(facts)):
         return busy
-    alike = (pair for pair in zip(facts.hosts, limits, strict=True) if pair[1].kind == kind)
-    _, limit = max(alike, key=lambda pair: (pair[0].open_urls, pair[0].name))
     if facts.host_count == 1:
-        return limit
+        return Limit(kind, sentence)
     if count == facts.host_count:
         share = f"all {count:,} hosts are"
     elif len(limits) == facts.host_count:
         share = f"{count:,} of {facts.host_count:,} hosts {'is' if count == 1 else 'are'}"
     else:
         share = f"about {count / len(limits):.0%} of {facts.host_count:,} hosts are"
-    return Limit(kind, f"{limit.sentence}; {share} held this way")
+    return Limit(kind, f"{sentence}; {share} held this way")
 
 
 def _has_work_to_spare(facts: Facts, usual_kind: str) -> bool:

@@ -58,6 +58,7 @@ class Facts:
     sql_trouble: str | None = None
     outbox_bytes: int = 0
     outbox_share: float = 0  # of the limit at which claims pause
+    outbox_lag_ms: int = 0  # the age of the oldest result that is not in SQL
 
     workers: Sequence[WorkerFacts] = ()
     hosts: Sequence[HostFacts] = ()  # a sample

@@ -6,10 +6,12 @@ from typing import Any
 from everypage.crawl.services import Services
 from everypage.frontier import runs
 from everypage.frontier.nodes import Node, list_nodes
+from everypage.frontier.outbox import oldest_event_ms
 from everypage.frontier.shard import ShardState
 from everypage.frontier.survey import survey_hosts
 from everypage.model.proxy_pool import PoolCounts
 from everypage.model.stored import StoredJob
+from everypage.policy.host_limit import least_seconds_left
 from everypage.policy.limit import Limit, find_limit
 from everypage.policy.limit_facts import Facts, WorkerFacts
 from everypage.report.pace import current_rate
@@ -88,7 +90,9 @@ def job_outlook(services: Services, stored: StoredJob, cluster: ClusterSample | 
     limit = find_limit(facts)
     if limit.kind in _STANDSTILLS or not rate:
         return Outlook(limit, 0, None)
-    return Outlook(limit, rate, round(stored.open_urls / rate))
+    # Quick hosts end first and take their rate with them, so the slowest may set the end.
+    seconds_left = max([stored.open_urls / rate, *map(least_seconds_left, facts.hosts)])
+    return Outlook(limit, rate, round(seconds_left))
 
 
 def _with_cluster(facts: Facts, services: Services, cluster: ClusterSample) -> Facts:
@@ -116,12 +120,15 @@ def _with_run(facts: Facts, services: Services, stored: StoredJob, cluster: Clus
     states = [runs.run_state(shard, stored.run) for shard in services.shards]
     each_shard = max(2, _HOSTS_SAMPLED // len(states))
     surveys = [survey_hosts(shard, stored.run, each_shard) for shard in services.shards]
-    rested_since_ms = cluster.shards[0].now_ms - _REST_REMEMBERED_MS
+    now_ms = cluster.shards[0].now_ms
+    oldest_ms = min(now_ms, *(oldest_event_ms(shard) or now_ms for shard in services.shards))
+    rested_since_ms = now_ms - _REST_REMEMBERED_MS
     rests = (state.rest_reason for state in states if state.rest_until_ms > rested_since_ms)
     return replace(
         facts,
         rebuilding=facts.rebuilding or any(state.revision and not state.ready for state in states),
         waiting=sum(state.waiting for state in states),
+        outbox_lag_ms=now_ms - oldest_ms,
         rest_reason=next(rests, ""),
         hosts=[host for _, hosts in surveys for host in hosts],
         host_count=sum(count for count, _ in surveys),
