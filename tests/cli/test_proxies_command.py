@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from everypage.cli import everypage
 from everypage.crawl.services import Services
 from everypage.frontier.proxies import ProxyPool
+from everypage.jobs.pools import read_pool
 from everypage.jobs.refill import refill_pools
 from everypage.local.site import Reply
 from everypage.model.settings import Settings
@@ -52,7 +53,12 @@ def test_pool_is_kept_in_sql_in_every_spelling(run, tmp_path, database_url, monk
     assert "does not have" in run("proxies", "remove", "me:hunter2@127.0.0.1:9", status=2)
     assert "not a proxy" in run("proxies", "add", "me:hunter2", status=2)
     assert "cooldown" in run("proxies", "add", "--cooldown", "soon", status=2)
-    run("proxies", "add", "127.0.0.1:5", "--pool", "other")
+    assert "are: default" in run("proxies", "add", "--cooldown", 9, "--pool", "typo", status=2)
+    assert "their file again" in run("proxies", "add", "--concurrency", 8, status=2)
+    assert "longer than 0" in run("proxies", "add", "list.txt", "--expires-in", 0, status=2)
+    run("proxies", "add", "127.0.0.1:5", "--pool", "other", "--cooldown", "1h")
+    with Services(Settings()) as services:
+        assert read_pool(services, "other").settings["max_cooldown"] == 3600
     assert "default, other" in run("proxies", "remove", "--all", status=2)
     run("proxies", "remove", "--all", "--pool", "default")
     assert labels() == ["http://127.0.0.1:5"]

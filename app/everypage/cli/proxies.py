@@ -64,13 +64,22 @@ def _add(
     """Add proxies to a pool, or change its settings. Adding one again gives it a fresh start."""
     name = pool or _only_pool(services) or _DEFAULT_POOL
     given = {flag: value for flag, value in flags.items() if value is not None}
-    if not (sources or given):
-        raise BadInput("Name a file of proxies, a proxy, or a setting to change.")
+    if not (sources or given.get("refill_source")):
+        if concurrency or expires_in or gateway is not None:
+            raise BadInput(
+                "--concurrency, --expires-in and --gateway apply to the proxies that are added. "
+                "Name their file again to change them."
+            )
+        if not given:
+            raise BadInput("Name a file of proxies, a proxy, or a setting to change.")
+        pools.read_pool(services, name)  # a misspelt name must not make an empty pool
     if refill := given.get("refill_source"):
         place = refill if "://" in refill else os.path.abspath(refill)
         given["refill_source"] = None if refill == "none" else place
     settings = pools.checked_settings(given)
     lifetime = parse_seconds(expires_in) if expires_in else None
+    if lifetime == 0:
+        raise BadInput("--expires-in must be longer than 0. Leave it out to keep them for ever.")
     proxies = [proxy for source in sources for proxy in _read(source)]
     if not proxies and settings.get("refill_source"):  # a source that is wrong shows now
         proxies = read_source(settings["refill_source"])

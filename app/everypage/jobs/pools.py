@@ -41,6 +41,11 @@ def add_proxies(
 
     def change(pool: PoolDefinition) -> None:
         pool.settings |= checked
+        if "cooldown" in checked and "max_cooldown" not in checked:
+            # Or the cap would silently shorten the cool-down that was asked for.
+            cap = PoolSettings(**pool.settings).max_cooldown
+            if checked["cooldown"] > cap:
+                pool.settings["max_cooldown"] = checked["cooldown"]
         pool.members = {id_: m for id_, m in pool.members.items() if not _has_expired(m)}
         new.update({proxy.id for proxy in proxies} - pool.members.keys())
         for proxy in proxies:
@@ -72,9 +77,11 @@ def read_pool(services: Services, name: str) -> PoolDefinition:
     """Without its expired members."""
     pool, digest = services.database.read(lambda sql: proxy_pools.read_pool(sql, name))
     if not digest:
+        names = services.database.read(proxy_pools.pool_names)
+        others = f" The pools are: {', '.join(names)}." if names else ""
         raise BadInput(
-            f"There is no proxy pool {name}. Make it with `everypage proxies add --pool {name} "
-            "FILE`, or give the job --proxies FILE."
+            f"There is no proxy pool {name}.{others} Make it with `everypage proxies add --pool "
+            f"{name} FILE`, or give the job --proxies FILE."
         )
     pool.members = {id_: each for id_, each in pool.members.items() if not _has_expired(each)}
     return pool

@@ -66,5 +66,6 @@ def _try(client: Client, proxy: Proxy, request: Request) -> ProxyCheck:
         return ProxyCheck(proxy.id, proxy.label, False, whose, error.detail)
     status = response.status
     fault = "refused" if status in (403, 429) else "unclear" if status >= 500 else None
-    detail = f"HTTP {status}"
+    # Most small sites have none, and a bare "ok: HTTP 404" reads like a fault.
+    detail = f"HTTP {status}" + (" (the site has no robots.txt)" if status == 404 else "")
     return ProxyCheck(proxy.id, proxy.label, not fault, fault, detail, response.latency_ms)
