@@ -69,6 +69,8 @@ def test_an_operator_can_watch_search_retry_pause_and_cancel_a_live_crawl(projec
     expect(page.locator("#limit")).to_contain_text("Paused")
     assert project.json("status")["state"] == "paused"
     expect(page.locator("#count-running")).to_have_text("0")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.locator("#failures .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     requests_before = len(site.visits)
     site.page("/page/2")
     page.get_by_role("button", name="Retry http_error").click()
@@ -83,7 +85,6 @@ def test_an_operator_can_watch_search_retry_pause_and_cancel_a_live_crawl(projec
 
     page.get_by_role("button", name="Resume").click()
     wait_until(lambda: site.hits("/page/2") == site.hits("/page/3") == 2, 60)
-    page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.errors == []
 

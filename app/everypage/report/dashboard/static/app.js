@@ -29,7 +29,7 @@ async function refresh() {
   clearTimeout(refreshTimer);
   const turn = ++refreshes;
   try {
-    const job = decodeURIComponent(location.hash.slice(1)) || view.job?.job || "";
+    const job = location.hash.slice(1) || view.job?.job || "";
     const overview = await ask("overview", { job });
     if (turn !== refreshes) return;
     showOverview(overview);

@@ -1,13 +1,13 @@
 // Workers, hosts and proxies.
 import { h, show } from "./dom.js";
-import { badge, clipped, count, counted, duration, millis, note, percent, rate, table, title }
+import { badge, clipped, count, counted, duration, millis, note, percent, proxyName, rate, table, title }
   from "./parts.js";
 
 const OUTLIERS = { failures: "outlier: fails more", latency: "outlier: slower" };
 const NO_REDIS = "Shown while Redis runs.";
 const earlierTries = new Map();
 
-const named = (name, ...badges) => h(".named", {}, clipped(name), badges);
+const named = (name, ...badges) => h(".named", {}, name, badges);
 const outlier = (row) => row.outlier && badge(OUTLIERS[row.outlier], "warning");
 const failedColumn = ["Failed", (row) => percent(row.failure_share), "number"];
 
@@ -15,7 +15,7 @@ export function showWorkers({ processes, redis_up: redisUp }) {
   const workers = processes.filter((each) => each.role === "worker");
   const others = processes.filter((each) => each.role !== "worker" && each.alive);
   const columns = [
-    ["Worker", (w) => named(w.name, !w.alive && badge("dead", "failed"), outlier(w)), "fill"],
+    ["Worker", (w) => named(clipped(w.name), !w.alive && badge("dead", "failed"), outlier(w)), "fill"],
     ["Rate", (w) => `${rate(w.requests_per_second)}/s`, "number"],
     ["Latency", (w) => millis(w.latency_ms), "number"],
     failedColumn,
@@ -35,7 +35,7 @@ export function showWorkers({ processes, redis_up: redisUp }) {
 export function showHosts({ hosts, redis_up: redisUp }) {
   const backOff = (host) => host.reason && badge(host.reason, host.down ? "failed" : "warning");
   const columns = [
-    ["Host", (host) => named(host.host, outlier(host), backOff(host)), "fill"],
+    ["Host", (host) => named(clipped(host.host), outlier(host), backOff(host)), "fill"],
     ["Rate", (host) => (host.rate == null ? "–" : `${rate(host.rate)}/s`), "number"],
     ["Latency", (host) => millis(host.latency_ms), "number"],
     failedColumn,
@@ -52,12 +52,12 @@ export function showProxies({ proxies }) {
   if (!proxies) return show("proxies");
   const tones = { ready: "success", in_use: "running", cooldown: "warning", bad: "failed" };
   const columns = [
-    ["Proxy", (p) => named(p.label, badge(p.state, tones[p.state]), outlier(p)), "fill"],
-    ["Rate", (p) => proxyRate(`${proxies.pool} ${p.id}`, p.successes + p.failures), "number"],
+    ["Proxy", (p) => named(proxyName(p.label), badge(p.state, tones[p.state]), outlier(p)), "fill"],
+    ["Rate", (p) => proxyRate(`${proxies.pool} ${p.id}`, p.successes + p.failures), "number minor"],
     ["Latency", (p) => millis(p.mean_latency_ms), "number"],
     failedColumn,
     ["Requests", (p) => count(p.successes + p.failures), "number minor"],
-    ["Last failure", (p) => clipped(p.last_reason ?? "–"), "name minor"],
+    ["Last failure", (p) => clipped(p.last_reason ?? "–"), "fill minor"],
   ];
   const states = Object.entries(proxies.states).map(([state, n]) => `${count(n)} ${state}`);
   show("proxies",

@@ -11,8 +11,7 @@ const CALM = ["finished", "idle", "paused", "cancelled", "host_delay", "host_con
 
 export function showJobs({ jobs, other_jobs: others, job: chosen }) {
   const link = (name, ...content) => {
-    const href = `#${encodeURIComponent(name)}`;
-    return h("a", { href, "aria-current": name === chosen?.job && "page" }, content);
+    return h("a", { href: `#${name}`, "aria-current": name === chosen?.job && "page" }, content);
   };
   const entries = jobs.map((job) =>
     link(job.job, part.clipped(job.job), progress(job),
@@ -43,9 +42,9 @@ export function showFailures(job, grouping) {
     h("button", { "data-grouping": name, "aria-pressed": String(name === grouping) }, name),
   );
   const columns = [
-    [grouping, (group) => part.clipped(group.name), "name"],
+    [grouping, (group) => (grouping === "proxy" ? part.proxyName : part.clipped)(group.name), "name"],
     ["URLs", (group) => count(grouping === "reason" ? job.reasons[group.name] : group.count), "number"],
-    ["Latest", (group) => [part.whyButton(group.url), h("small.clipped", {}, group.detail)], "fill"],
+    ["Latest", (group) => [part.whyButton(group.url), h("small.clipped", {}, group.detail)], "fill latest"],
     [retryAll(), (group) => retryButton(grouping, group.name), "number"],
   ];
   const { [grouping]: groups, grouped } = job.failures;

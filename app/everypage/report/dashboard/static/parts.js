@@ -51,6 +51,12 @@ export function whyButton(url) {
   return h("button.url", { "data-why": url, title: url }, h("span", {}, host), h("span", {}, path));
 }
 
+// Short of room, the scheme and login give way before the address.
+export function proxyName(label) {
+  const [, login, address] = label.match(/^(.*[@/])?(.*)$/s);
+  return h("span.proxy", { title: label }, h("span", {}, login), h("span", {}, address));
+}
+
 // `parts` are [tone, amount] pairs.
 export function meter(parts, total, label) {
   let x = 0;
