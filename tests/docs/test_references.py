@@ -56,7 +56,8 @@ def test_every_setting_is_listed_with_its_default():
     assert set(listed) == set(fields) | outside
     for name, field in fields.items():
         if field.default:
-            assert listed[name][0].replace("_", "") == f"`{field.default}`", name
+            shown = "true" if field.default is True else field.default
+            assert listed[name][0].replace("_", "") == f"`{shown}`", name
 
 
 def test_every_status_reason_and_link_rule_is_listed():
