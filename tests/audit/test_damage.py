@@ -6,6 +6,7 @@ from everypage.audit import partitions, problems
 from everypage.frontier import claims
 from everypage.model.compression import compress
 from everypage.model.host import HostNote
+from everypage.report.status import job_status
 from everypage.store.reports import latest_report
 from tests.support.scene import Scene, key, url
 from tests.support.waiting import wait_until
@@ -180,6 +181,7 @@ def check_damage(project, damage, kind, page, refetched=False):
     assert sorted(scene.crawl_to_the_end()) == sorted(expected)
     last = scene.verify(deep=True)
     assert (last.problems, last.urls, last.bodies) == ([], 40, 40)
+    assert job_status(project.services, job_id).counted("left_out") == {"scope": 40}
 
 
 ONE_OF_EACH_KIND = {kind: case for case, (_, kind, *_) in IN_SQL.items()}.values()

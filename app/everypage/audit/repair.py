@@ -19,6 +19,7 @@ from everypage.model.stored import StoredJob
 from everypage.store import mending
 from everypage.store.jobs import lock_job
 from everypage.store.ledger import Ledger
+from everypage.store.recounting import recount_contents
 
 REPAIR = "repair"
 # Their repair deletes something, or alters a table, so it waits for a person to ask.
@@ -28,6 +29,8 @@ DESTRUCTIVE = {Kind.DUPLICATE, Kind.WRONG_FINGERPRINT, Kind.MISSING_INDEX, Kind.
 _ROUNDS = 4
 _RESTORE_SECONDS = 600
 _NO_RESTORE = {Kind.SLOT_MISMATCH, Kind.OUTBOX_GAP}
+# Only these call for reading every page's links under the job's lock.
+_CONTENTS_LOST = {Kind.MISSING_ROW, Kind.DUPLICATE, Kind.WRONG_FINGERPRINT, Kind.DAMAGED_LINKS}
 
 
 def repair(
@@ -80,6 +83,8 @@ def _mend_sql(services: Services, stored: StoredJob, problems: list[Problem]) ->
         unsound = keys_of(Kind.STATUS_MISMATCH, Kind.DAMAGED_LINKS)
         reopened += mending.force_open(connection, run, unsound)
         mending.recount(connection, run)
+        if any(problem.kind in _CONTENTS_LOST for problem in ours):
+            recount_contents(connection, run)
         counts = {
             "Rows deleted as doubled or misfiled": len(extras),
             "Missing rows restored as waiting": len(entries),
