@@ -45,6 +45,9 @@ def test_pushed_seeds_are_crawled_on_a_cluster_and_earn_no_trust(
         assert not site.hits("/private")
         assert project.pages("--job", "shop")[site.url()]["meta"] == {"sku": 7}
         assert [record["seed"] for record in rejections(project.services)] == ["?"]
+        status = project.run("status", "--job", "shop", "--json")
+        assert json.loads(status.stdout)["rejected_seeds"] == 1
+        assert f"1 pushed seed set aside in {REJECTED}. The latest: '?' is not" in status.stderr
         assert not redis.exists(SEEDS, TAKEN)
 
 

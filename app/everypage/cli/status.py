@@ -9,6 +9,8 @@ from everypage.audit.drift import drift_alarms
 from everypage.cli.output import say, show, show_json
 from everypage.cli.shared import chosen_job, job_option, json_option, open_services, with_settings
 from everypage.crawl.services import Services
+from everypage.frontier.keys import REJECTED_SEEDS
+from everypage.jobs.pushed_seeds import rejected_seeds
 from everypage.jobs.recrawl import next_pass_at
 from everypage.model.settings import Settings
 from everypage.model.stored import StoredJob
@@ -18,6 +20,7 @@ from everypage.report.outlook import ClusterSample, job_outlook, sample_cluster
 from everypage.report.problems import problems_json
 from everypage.report.status import job_status
 from everypage.report.summary import count_line, findings
+from everypage.report.terminal import counted
 from everypage.report.workers import process_line, process_records
 from everypage.store.jobs import all_jobs
 from everypage.store.pages import iso_time
@@ -37,6 +40,12 @@ def status_command(settings: Settings, job_name: str | None, hosts: bool, as_jso
             return _show_hosts(services, as_json)
         cluster = sample_cluster(services)
         workers = process_records(cluster.nodes if cluster else [])
+        rejected, latest_reason = rejected_seeds(services) if cluster else (0, None)
+        if rejected:  # first, since they may be the very reason that there is no job
+            say(
+                f"{counted(rejected, 'pushed seed')} set aside in {REJECTED_SEEDS}. "
+                f"The latest: {latest_reason}"
+            )
         every_job = [] if job_name or as_json else services.database.read(all_jobs)
         if len(every_job) > 1:
             for stored in every_job:
@@ -45,7 +54,7 @@ def status_command(settings: Settings, job_name: str | None, hosts: bool, as_jso
             status = job_status(services, chosen_job(services, job_name).run.job_id)
             outlook = job_outlook(services, status.stored, cluster)
             problems = problems_json(services.database, status.stored.run, status.counters)
-            more = {"processes": workers, "problems": problems}
+            more = {"processes": workers, "problems": problems, "rejected_seeds": rejected}
             more |= _freshness(services, status.stored)
             return show_json(status.as_json() | outlook.as_json() | more)
         else:

@@ -77,11 +77,23 @@ def admit_pushed(services: Services) -> int:
             reasons |= dict.fromkeys(seeds, str(error))
     pushed.settle(services.redis, ((item, _rejection(item, reasons.get(item))) for item in items))
     if reasons:
-        first = mask_passwords(next(iter(reasons.values())))[:300]
+        first = _for_a_log(next(iter(reasons.values())))
         log.warning(
             "Pushed seeds set aside in %s: %d. %r", keys.REJECTED_SEEDS, len(reasons), first
         )
     return len(items)
+
+
+def rejected_seeds(services: Services) -> tuple[int, str | None]:
+    """How many are set aside, and the reason of the latest."""
+    redis: Any = services.redis
+    if not (latest := redis.lindex(keys.REJECTED_SEEDS, 0)):
+        return 0, None
+    return redis.llen(keys.REJECTED_SEEDS), _for_a_log(msgspec.json.decode(latest)["reason"])
+
+
+def _for_a_log(reason: str) -> str:
+    return mask_passwords(reason)[:300]
 
 
 def _parse(item: bytes) -> _Seed:
