@@ -116,6 +116,7 @@ def test_a_crawl_that_gets_nothing_says_why_and_exits_with_1(
         (["missing.toml"], "missing.toml"),
         (["SITE", "--delay", "-1"], "delay"),
         (["SITE", "--include", "("], "include"),
+        (["SITE", "--items"], "--field"),
     ],
 )
 def test_bad_input_is_named_and_exits_with_2_before_any_request(project, site, arguments, named):

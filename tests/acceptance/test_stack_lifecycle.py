@@ -30,7 +30,8 @@ def test_ctrl_c_stops_cleanly_and_the_same_command_resumes_without_a_rebuild(pro
     stack = crawl.children(recursive=True)
     crawl.send_signal(signal.SIGINT)
 
-    assert "Run the same command to resume" in project.finish(crawl, status=130)
+    said = project.finish(crawl, status=130)
+    assert "Run the same command to resume.\nTo get the pages so far: everypage export -o" in said
     wait_until(lambda: all(map(is_gone, stack)))
     counts = project.json("status")["counts"]
     assert counts["waiting"] > 0

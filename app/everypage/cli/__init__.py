@@ -1,5 +1,6 @@
 """The `everypage` command. A command's module is imported only to run it, so `--help` is quick."""
 
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -52,6 +53,9 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
+            near = get_close_matches(cmd_name, _MODULES, 1)
+            if near and not ctx.resilient_parsing:
+                ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
             return None
         members = vars(import_module(f"everypage.cli.{_MODULES[cmd_name]}")).values()
         commands = (member for member in members if isinstance(member, click.Command))

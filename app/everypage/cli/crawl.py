@@ -60,6 +60,10 @@ def crawl_command(
     writer = writer_for(output) if output or items else None
     request, named = read_request(settings, sources, job_name, flags)
     kind: Kind = "items" if items else "pages"
+    if items and not (request.job.fields or request.job.extract or request.job.hook):
+        raise BadInput(
+            "--items needs a job that extracts some: give --field, or [[extract]] rules."
+        )
     if writer:
         check_format(writer, request.job, kind)
     with open_services(settings) as services:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from everypage.cli.output import say, show, show_json
-from everypage.cli.shared import chosen_job, json_option, with_job
+from everypage.cli.shared import chosen_job, job_flag, json_option, with_job
 from everypage.crawl.services import Services
 from everypage.jobs import control
 from everypage.jobs.deletion import delete_job
@@ -80,7 +80,7 @@ def pause_command(services: Services, stored: StoredJob, as_json: bool) -> None:
     if stored.state == "finished" and not stored.job.every:
         return _report(services, stored, as_json, f"Job {stored.name} has already finished.")
     control.pause(services, stored.run.job_id)
-    sentence = f"Job {stored.name} is paused. `everypage resume` goes on."
+    sentence = f"Job {stored.name} is paused. {_resume(services, stored)} goes on."
     return _report(services, stored, as_json, sentence)
 
 
@@ -110,7 +110,7 @@ def cancel_command(services: Services, stored: StoredJob, as_json: bool) -> None
     skipped = job_status(services, stored.run.job_id).counted("reason").get(Reason.CANCELLED, 0)
     sentence = (
         f"Job {stored.name} is cancelled, with {counted(skipped, 'URL')} skipped. "
-        "`everypage resume` takes that back."
+        f"{_resume(services, stored)} takes that back."
     )
     return _report(services, stored, as_json, sentence, skipped=skipped)
 
@@ -144,10 +144,14 @@ def _known_url(services: Services, stored: StoredJob, typed: str) -> str:
     return url
 
 
+def _resume(services: Services, stored: StoredJob) -> str:
+    return f"`everypage resume{job_flag(services, stored)}`"
+
+
 def _what_next(services: Services, name: str) -> str:
     stored = chosen_job(services, name)
     if stored.control == "paused":
-        return "The job is paused: `everypage resume` goes on."
+        return f"The job is paused: {_resume(services, stored)} goes on."
     if workers := live_workers(services):
         return f"The running stack, with {counted(workers, 'worker')}, does the fetching."
     return f"No worker is running: {how_to_run(services, stored)}."

@@ -15,7 +15,7 @@ from everypage.cli.watch import dashboard_beside, port_option
 from everypage.crawl.pulse import Pulse, new_node_name
 from everypage.crawl.services import Services
 from everypage.jobs.writers import Writers
-from everypage.local.crawling import Crew, as_a_role, running_stack, worker_command
+from everypage.local.crawling import Crew, as_a_role, check_stack, running_stack, worker_command
 from everypage.model.settings import Settings
 from everypage.report.logs import configure_logging
 from everypage.report.terminal import counted
@@ -40,8 +40,8 @@ def up_command(
         logs = services.settings.dir / "logs"
         say(f"Up, with {counted(workers, 'worker')}. Logs are in {logs}. Ctrl-C stops it.")
         while True:
-            stack.check()
-            time.sleep(1)
+            check_stack(services, stack)
+            time.sleep(0.2)
 
 
 @click.command("worker")

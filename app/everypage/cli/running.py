@@ -7,7 +7,7 @@ import click
 from everypage.audit.verify import verify
 from everypage.cli.output import say, show, show_json
 from everypage.cli.progress import Progress
-from everypage.cli.shared import Command, log_format_option
+from everypage.cli.shared import Command, job_flag, log_format_option
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
 from everypage.local.crawling import DEFAULT_THREADS, Crew, follow_to_end, running_stack
 from everypage.local.stack import Stack
@@ -32,7 +32,10 @@ threads_option = click.option(
     help=f"Requests in flight in each worker.  [default: {DEFAULT_THREADS}]",
 )
 batch_option = click.option(
-    "--batch", type=int, metavar="N", help="URLs in each Celery message.  [default: 1]"
+    "--batch",
+    type=click.IntRange(1),
+    metavar="N",
+    help="URLs in each Celery message.  [default: 1]",
 )
 output_option = click.option(
     "-o",
@@ -69,11 +72,17 @@ def run_to_end(services: Services, stored: StoredJob, crew: Crew) -> JobStatus:
             _audit(services, stack, stored, progress)
             await_webhook(services, status.stored)
     except KeyboardInterrupt:
-        counts = count_line(job_status(services, job_id))
-        say(f"Stopped at {counts}. Run the same command to resume.")
+        status = job_status(services, job_id)
+        say(f"Stopped at {count_line(status)}. Run the same command to resume.")
+        if pages_got(status):
+            say(f"To get the pages so far: {_export(services, stored)} -o pages.jsonl")
         raise
     say(f"The crawl took {spoken_duration(time.monotonic() - started_at)}.")
     return status
+
+
+def _export(services: Services, stored: StoredJob) -> str:
+    return f"everypage export{job_flag(services, stored)}"
 
 
 def await_webhook(services: Services, stored: StoredJob) -> None:
@@ -125,10 +134,10 @@ def conclude(
         )
         say(f"Wrote {counted(written, 'record')} to {writer.path or 'standard output'}.")
     elif pages_got(status):
-        say("To get the pages: everypage export -o pages.jsonl")
+        say(f"To get the pages: {_export(services, stored)} -o pages.jsonl")
     may_list = kind == "pages" and bool(stored.job.extract or stored.job.hook)
     if may_list and services.database.read(lambda sql: has_items(sql, stored.run)):
-        say("To get the extracted items: everypage export --items -o items.csv")
+        say(f"To get the extracted items: {_export(services, stored)} --items -o items.csv")
     if as_json and not to_standard_output:
         show_json(status.as_json() | {"audit": audit and audit.report})
     if not (audit and audit.ok and pages_got(status)):

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+from sqlalchemy.exc import DBAPIError
 
 from everypage.crawl.services import Services, trouble_explained
 from everypage.model.errors import BadInput, Unavailable
 from everypage.model.settings import Settings, load_settings
 from everypage.model.stored import StoredJob
 from everypage.report.logs import configure_logging
-from everypage.store.database import sqlite_path
-from everypage.store.jobs import choose_job
+from everypage.store.database import blames_data, describe_sql_error, sqlite_path
+from everypage.store.jobs import all_jobs, choose_job
 
 Command = Callable[..., None]
 
@@ -49,8 +50,14 @@ def with_settings(command: Command) -> Command:
         settings = load_settings(dir=directory, batch=options.pop("batch", None))
         configure_logging(settings, at_least=logging.WARNING)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with trouble_explained(settings):
-            command(settings, **options)
+        try:
+            with trouble_explained(settings):
+                command(settings, **options)
+        except DBAPIError as error:
+            if blames_data(error):
+                raise
+            cause = describe_sql_error(error)
+            raise Unavailable(f"The database is damaged: {cause}. Restore a backup.") from error
 
     return run
 
@@ -94,3 +101,8 @@ def open_services(settings: Settings, *, create: bool = True) -> Services:
 
 def chosen_job(services: Services, name: str | None) -> StoredJob:
     return services.database.read(lambda sql: choose_job(sql, name))
+
+
+def job_flag(services: Services, stored: StoredJob) -> str:
+    """What a suggested command needs in order to mean this job."""
+    return f" --job {stored.name}" if len(services.database.read(all_jobs)) > 1 else ""

@@ -13,6 +13,11 @@ from everypage.model.errors import EverypageError
 from everypage.store import shards
 from everypage.store.events import OutOfStep
 
+RIVAL = (
+    "A writer on another Redis is using this database, and each undoes the other's work. "
+    "Give every process the same EVERYPAGE_REDIS_URL, or each stack a database of its own."
+)
+
 log = logging.getLogger("everypage")
 
 
@@ -33,7 +38,7 @@ def take_over(services: Services, shard: Shard, lock: Lock) -> tuple[OutboxWrite
         if epochs.unseal(shard, state.seal):
             return writer, True
 
-    epochs.halt(shard)
+    _halt(services, shard)
     if in_step:  # what Redis still holds saves those pages a second request
         with suppress(OutOfStep):
             list(writer.write_up_to(shard.state().sequence))
@@ -43,7 +48,7 @@ def take_over(services: Services, shard: Shard, lock: Lock) -> tuple[OutboxWrite
 def rebuild(services: Services, shard: Shard, lock: Lock) -> OutboxWriter:
     """Start an empty epoch. The loader then restores each run from the ledger."""
     lock.confirm()
-    epochs.halt(shard)
+    _halt(services, shard)
     database, state = services.database, shard.state()
     epoch = database.write(lambda sql: shards.next_epoch(sql, shard.number, state.epoch))
     holds = database.write(lambda sql: shards.current_holds(sql, shard.number, state.now_ms))
@@ -54,6 +59,19 @@ def rebuild(services: Services, shard: Shard, lock: Lock) -> OutboxWriter:
     if epoch > 1:
         log.warning("Rebuilding shard %d from SQL, as Redis may have lost writes", shard.number)
     return OutboxWriter(services, shard, epoch, 0)
+
+
+def _halt(services: Services, shard: Shard) -> None:
+    if has_rival(services, shard):
+        log.warning("%s (An old snapshot that was just loaded looks the same.)", RIVAL)
+    epochs.halt(shard)
+
+
+def has_rival(services: Services, shard: Shard) -> bool:
+    """SQL is read first: our own writer halts the shard before it numbers a new epoch."""
+    position = services.database.read(lambda sql: shards.read_position(sql, shard.number))
+    state = shard.state()
+    return state.live and state.epoch < position.epoch
 
 
 def seal_shards(services: Services) -> None:

@@ -3,16 +3,17 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from everypage.audit.checks import CHECKS
 from everypage.audit.scheduler import scheduling
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
-from everypage.jobs.reconcile import seal_shards
+from everypage.jobs.reconcile import RIVAL, has_rival, seal_shards
 from everypage.local.lifeline import watch_parent
 from everypage.local.stack import Role, Stack, embedded_redis
+from everypage.model.errors import Unavailable
 from everypage.report.status import JobStatus, job_status
 
 DEFAULT_THREADS = 32
@@ -63,6 +64,15 @@ def with_redis(services: Services) -> Iterator[None]:
         yield
 
 
+def check_stack(services: Services, stack: Stack) -> None:
+    """An embedded Redis gives way to another, as it mostly comes of a forgotten variable."""
+    stack.check()
+    if services.settings.embedded and services.settings.database_url:
+        with suppress(*TROUBLE):
+            if any(has_rival(services, shard) for shard in services.shards):
+                raise Unavailable(RIVAL)
+
+
 def follow_to_end(
     services: Services,
     stack: Stack,
@@ -72,7 +82,7 @@ def follow_to_end(
 ) -> JobStatus:
     """Waits through outages: the crawl goes on when the service is back."""
     while True:
-        stack.check()
+        check_stack(services, stack)
         try:
             status = job_status(services, job_id)
             if status.stored.finished_at:
