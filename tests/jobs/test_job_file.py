@@ -4,9 +4,11 @@ from pathlib import Path
 import certifi
 import pytest
 
+from everypage.cli.job_options import read_request
 from everypage.jobs.job_file import INPUT_KEYS, build_job, read_job_file
 from everypage.model.errors import BadInput
 from everypage.model.job import Job
+from everypage.model.settings import load_settings
 
 REFERENCE = Path(__file__).parents[2] / "docs" / "job-files.md"
 
@@ -96,6 +98,12 @@ def test_seeds_are_urls_or_standard_input(load):
             "priority = [{match = 'a', valu = 1}]",
             "priority[1].valu: unknown key; did you mean value",
         ),
+        ("[[extract]]\nname = 'a'\n[extract.fields]\nmax_pages = 1", "move it above the first"),
+        ("[[extract]]\nname = 'a b'\nlinks = 'a'", "name: a rule's name is up to 40"),
+        ("fields.a = {select = 'h1', type = 'int'}", "need an [[extract]]"),
+        ("max_body_bytes = '5MB'", "a whole number, with no unit"),
+        ("content_types = 'html'", "content_types[1]: 'html' would match nothing"),
+        ("allow_traps = 'calender'", "did you mean the rule calendar?"),
         ("scope = 'site'", "scope: should be 'host', 'domain', 'prefix' or 'any'"),
         ("exclude = '*.pdf'", "exclude[1]: '*.pdf' is not a regular expression"),
         ("allow_private = ['lan']", "allow_private[1]: 'lan' is not an address"),
@@ -129,3 +137,11 @@ def test_mistake_names_its_key_and_no_secret(load, text, message):
         load(text)
     assert message in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_seed_file_that_is_missing_is_not_taken_for_a_domain(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = load_settings(dir=tmp_path)
+    with pytest.raises(BadInput, match="no such file"):
+        read_request(settings, ["urls.txt"], None, {})
+    assert read_request(settings, ["a.example/urls.txt"], None, {})[0].job.name == "a.example"

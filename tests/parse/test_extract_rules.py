@@ -180,6 +180,7 @@ def test_a_bad_field_is_refused_by_name(field):
         ({"extract": cards(name="$.name")}, "CSS or XPath"),
         ({"hook": "no_such_module:parse"}, "no_such_module"),
         ({"hook": "json:no_such_function"}, "no_such_function"),
+        ({"hook": "lib/shop.py:parse"}, "as shop:parse"),
         ({"hook": "json"}, "module:function"),
     ],
 )

@@ -1,5 +1,7 @@
 """A job's flags, and the step from a command line to a checked job."""
 
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,9 @@ from everypage.jobs.job_file import JobRequest, build_job, name_from, read_job_f
 from everypage.jobs.job_spellings import respell
 from everypage.model.errors import BadInput
 from everypage.model.settings import Settings
+
+# None of these is a top-level domain.
+_NAME_OF_A_LIST = re.compile(r"[^/?#]+\.(txt|csv|tsv|xlsx?|jsonl?|ya?ml)", re.IGNORECASE)
 
 # Flag, its value (None for a switch; a trailing `…` repeats), and help. The Job model checks them.
 _FLAGS = (
@@ -96,7 +101,9 @@ def read_request(
     seed_file = given.pop("seeds", None)
     for url in urls:
         if "://" not in url and Path(url).is_file():
-            raise BadInput(f"{url} is a file. For a list of URLs, write --seeds {url}")
+            raise BadInput(f"{url} is a file. For a list of URLs, write --seeds {shlex.quote(url)}")
+        if _NAME_OF_A_LIST.fullmatch(url):
+            raise BadInput(f"{url} is not a site, and there is no such file for --seeds.")
 
     base: dict[str, Any] = {}
     named = bool(job_name)

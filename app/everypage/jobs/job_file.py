@@ -1,5 +1,6 @@
 """Job files, and the step from options (a file's keys and flags) to a checked job."""
 
+import difflib
 import os
 import re
 import tomllib
@@ -18,6 +19,7 @@ from everypage.model.option_errors import explain
 from everypage.model.option_types import MAX_NAME_CHARACTERS
 from everypage.model.url import host_of, typed_url
 from everypage.parse.extract.hook_modules import holds_hook
+from everypage.policy.traps import TRAP_RULES
 
 # Keys that say what to load with the job. They are not stored in it.
 INPUT_KEYS = ("seeds", "seed_file", "url_column", "proxies")
@@ -74,6 +76,7 @@ def build_job(options: Mapping[str, Any]) -> JobRequest:
         job = Job.model_validate(values)
     except ValidationError as error:
         raise BadInput(explain(error, Job, INPUT_KEYS)) from None
+    _check_trap_rules(job)
     is_placed = job.hook and job.hook_dir and holds_hook(job.hook_dir, job.hook)
     if job.hook and not is_placed and holds_hook(Path.cwd(), job.hook):
         job = job.model_copy(update={"hook_dir": os.getcwd()})
@@ -82,6 +85,17 @@ def build_job(options: Mapping[str, Any]) -> JobRequest:
     return JobRequest(
         job, seeds, seed_file, None if url_column is None else str(url_column), proxies
     )
+
+
+def _check_trap_rules(job: Job) -> None:
+    """A misspelt rule would pass for a regex, and lift nothing."""
+    for value in job.allow_traps:
+        close = difflib.get_close_matches(value.lower(), [*TRAP_RULES, "all"], n=1, cutoff=0.85)
+        if close and value != close[0] and re.fullmatch(r"[\w -]+", value):
+            raise BadInput(
+                f"allow_traps: did you mean the rule {close[0]}? "
+                f"For URLs that hold {value!r}, write '({value})'"
+            )
 
 
 def _toml_hint(text: str, message: str) -> str:

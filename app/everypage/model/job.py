@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from everypage.model.errors import BadInput
 from everypage.model.extract import ExtractRule
 from everypage.model.option_types import (
+    ContentTypes,
     Cookies,
     Count,
     Duration,
@@ -98,7 +99,7 @@ class Job(Options):
     max_body_bytes: Count = Field(default=10 * 2**20, ge=1)
     max_sitemap_bytes: Count = Field(default=50 * 2**20, ge=1)
     max_redirects: Count = Field(default=20, ge=0)
-    content_types: Texts = ()
+    content_types: ContentTypes = ()
     user_agent: HeaderValue = DEFAULT_USER_AGENT
     headers: Headers = Field(default={}, repr=False)
     cookies: Cookies = Field(default={}, repr=False)

@@ -14,6 +14,12 @@ _EXPECTED = {
     "dict_type": "expected a table",
     "model_type": "expected a table",
     "string_type": "expected text in quotes",
+    "int_parsing": "expected a whole number, with no unit",
+}
+# By key, in place of the regex that its value does not match.
+_PATTERNS = {
+    "name": "a rule's name is up to 40 letters, digits, underscores and dashes",
+    "template": "needs {} where the value goes",
 }
 # What other crawlers call an option.
 _OTHER_NAMES = {
@@ -48,12 +54,19 @@ def explain(error: ValidationError, model: type[BaseModel], other_keys: Sequence
             keys = _keys_at(model, location[:-1]) if len(location) > 1 else top_keys
             message = "unknown key" + _advice(location, keys, top_keys)
         else:
-            message = _message(problem)
+            message = _message(problem, top_keys)
         lines.append(f"{_path(location)}: {message}" if location else message)
     return "\n".join(lines)
 
 
-def _message(problem: Mapping[str, Any]) -> str:
+def _message(problem: Mapping[str, Any], top_keys: Sequence[str]) -> str:
+    match problem["type"], problem["loc"]:
+        case "string_pattern_mismatch", (*_, key) if key in _PATTERNS:
+            return _PATTERNS[key]
+        case "string_type", ("fields", _):
+            return "expected a selector in quotes; `type`, `many` and the like need an [[extract]]"
+        case "model_type", ("extract", _, "fields", key):
+            return "expected a selector or a table" + (_misplaced(key) if key in top_keys else "")
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
     return _EXPECTED.get(problem["type"], message)
 
@@ -63,10 +76,14 @@ def _advice(location: Sequence[int | str], keys: Sequence[str], top_keys: Sequen
     if location[0] == "hosts" and "." not in str(location[1]) and not _closest(key, keys):
         return '; put a host\'s name in quotes, as in [hosts."shop.example"]'
     if len(location) > 1 and key in top_keys and key not in keys:
-        return f"; {key} belongs to the whole job, so move it above the first [table]"
+        return _misplaced(key)
     if closest := _closest(key, keys):
         return f"; did you mean {closest}?"
     return f"; the keys here are {', '.join(keys)}"
+
+
+def _misplaced(key: str) -> str:
+    return f"; {key} belongs to the whole job, so move it above the first [table]"
 
 
 def _closest(key: str, keys: Sequence[str]) -> str | None:

@@ -79,6 +79,12 @@ def _network(text: str) -> str:
         raise BadInput(f"{text[:60]!r} is not an address or a CIDR such as 10.0.0.0/8") from None
 
 
+def _content_type(glob: str) -> str:
+    if ";" in glob or "," in glob or not ("/" in glob or "*" in glob):
+        raise BadInput(f"{glob[:60]!r} would match nothing; give one type, as text/html or image/*")
+    return glob
+
+
 def _header_value(value: str, subject: str = "the value") -> str:
     value = value.strip(" \t")
     if _CONTROL.search(value):
@@ -160,6 +166,7 @@ Regex = Annotated[str, AfterValidator(_regex)]
 Regexes = Annotated[tuple[Regex, ...], OneOrMany]
 Texts = Annotated[tuple[str, ...], OneOrMany]
 Networks = Annotated[tuple[Annotated[str, AfterValidator(_network)], ...], OneOrMany]
+ContentTypes = Annotated[tuple[Annotated[str, AfterValidator(_content_type)], ...], OneOrMany]
 HeaderValue = Annotated[str, AfterValidator(lambda value: _header_value(value))]
 Headers = Annotated[dict[str, str], AfterValidator(_named_values)]
 Cookies = Annotated[dict[str, str], AfterValidator(_cookies)]

@@ -1,13 +1,17 @@
 """A news or blog page's title, author, date and text, by trafilatura."""
 
 import copy
+import warnings
 from typing import Any
 
-import trafilatura
 from lxml import etree
-from trafilatura.xml import xmltotxt
 
 from everypage.parse.extract.values import safe_text
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "SOCKS support")  # for its downloader, which we do not use
+    import trafilatura
+    from trafilatura.xml import xmltotxt
 
 ARTICLE_FIELDS = ("title", "author", "date", "text", "markdown")
 

@@ -26,6 +26,11 @@ def load_hook(name: str, directory: str | None) -> Hook:
     module_name, _, function_name = name.partition(":")
     if not module_name or not function_name:
         raise BadInput(f"hook {name!r}: expected module:function, such as shop:parse")
+    if module_name.endswith(".py") or "/" in module_name:
+        raise BadInput(
+            f"hook {name!r}: name the module and not its file, as {Path(module_name).stem}:"
+            f"{function_name}. A job file's hook_dir names another directory"
+        )
     token = importing_hook.set(True)
     try:
         function: Hook = getattr(_import(module_name, directory), function_name)
