@@ -50,6 +50,20 @@ def test_the_next_pass_reports_only_what_the_site_changed(services):
     assert (paths(found), found[0]["fields"]) == (["/dearer"], {"v": {"old": "1", "new": "5"}})
 
 
+def test_a_mended_selector_corrects_the_changes_that_the_broken_one_made(services):
+    shop = StoredPages(services, fields={"v": "b"})
+    shop.fetch(dict.fromkeys(["/same", "/dearer", "/sold"], "<b>1</b>"))
+    shop.next_pass()
+    shop.fetch({"/same": "<i>1</i>", "/dearer": "<i>5</i>", "/sold": "<p>Sold</p>"}, minute=1)
+    for _ in range(2):
+        reextract(services, shop.stored, rules(fields={"v": "i", "added": "p"}))
+        found = list(changes(shop.database, shop.stored))
+        assert dict(zip(paths(found), (each["fields"] for each in found), strict=True)) == {
+            "/dearer": {"v": {"old": "1", "new": "5"}},
+            "/sold": {"v": {"old": "1", "new": None}},
+        }
+
+
 def test_an_item_that_only_an_older_page_still_gives_is_kept(project):
     def rule(each):
         return {"name": "product", "each": each, "key": "sku", "fields": {"sku": "::attr(id)"}}

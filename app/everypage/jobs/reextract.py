@@ -16,6 +16,7 @@ from everypage.crawl.services import Services
 from everypage.frontier.runs import mark_stale
 from everypage.jobs.ledgers import in_ledger
 from everypage.jobs.notify import notify
+from everypage.jobs.regained_values import correct_changes
 from everypage.model.errors import BadInput, Unavailable
 from everypage.model.exchange import Response
 from everypage.model.extract import EXTRACTION_OPTIONS
@@ -111,6 +112,7 @@ def reextract(
     finally:
         if statuses_differ:
             _have_redis_reloaded(services, stored)
+    correct_changes(database, stored.run)
     in_ledger(database, job_id, partial(store, []))
     return outcome
 
