@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -44,13 +44,14 @@ class Results:
 
     def pages(
         self,
-        status: str = "",
+        status: str | Iterable[str] = "",
         *,
         since: str | datetime | None = None,
         after: int | None = None,
         order_by: str | None = None,
     ) -> Iterator[dict[str, Any]]:
-        wanted = Filter(parse_statuses(status), parse_moment(since, "since"))
+        names = status if isinstance(status, str) else " ".join(status)
+        wanted = Filter(parse_statuses(names), parse_moment(since, "since"))
         return self._records("pages", wanted, after, order_by)
 
     def items(
@@ -87,6 +88,8 @@ def run(
         raise BadInput('it calls everypage.run: put that under `if __name__ == "__main__":`')
     if workers < 0 or threads < 1:
         raise BadInput("workers must be at least 0, and threads at least 1")
+    if not all(isinstance(source, str | os.PathLike) for source in sources):
+        raise BadInput("Give each URL as an argument of its own, or a list as seeds=[...].")
     values, named = _job_options([os.fspath(source) for source in sources], options)
     request, settings = build_job(values), load_settings(dir=dir)
     if not (request.seeds or request.seed_file):

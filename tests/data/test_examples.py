@@ -71,6 +71,8 @@ def test_a_script_may_pass_its_own_function_as_the_hook(project, origin):
 def test_a_hook_that_workers_could_not_import_is_refused_at_once(tmp_path):
     with pytest.raises(everypage.BadInput, match="top level"):
         everypage.run("http://shop.test/", hook=lambda page: None, dir=tmp_path)
+    with pytest.raises(everypage.BadInput, match="a list as seeds="):
+        everypage.run(["http://shop.test/"], dir=tmp_path)
     (tmp_path / "eager.py").write_text("import everypage\neverypage.run()")
     with pytest.raises(everypage.BadInput, match="__main__"):
         Extractor(Job(name="a", hook="eager:parse", hook_dir=str(tmp_path)))

@@ -39,7 +39,8 @@ def trial_record(tried: Tried) -> dict[str, Any]:
 def trial_lines(record: dict[str, Any]) -> Iterator[str]:
     for url in record["redirected_from"]:
         yield f"{url} redirects to"
-    answer = record["detail"] or f"HTTP {record['http_status']}, {record['content_type']}"
+    content_type = record["content_type"] or "no content type"
+    answer = record["detail"] or f"HTTP {record['http_status']}, {content_type}"
     yield f"{record['url']}: {record['status']}, {record['reason']} ({answer})"
     if record["title"]:
         yield f"Title: {record['title']}"
