@@ -3,6 +3,7 @@ import pytest
 from everypage.local.site import Reply
 from tests.support.fetching import private_ca
 from tests.support.proxies import ProxyServer
+from tests.support.tinyproxy import Tinyproxy
 
 LOGIN = ("user", "s3cret:@/é")
 
@@ -65,6 +66,14 @@ def test_unusable_proxy_is_the_proxys_fault(client, site):
         error = client.failure(site.url(), proxy=url)
         assert (error.reason, error.unclear, error.sent) == ("proxy", False, False)
         assert "s3cret" not in repr(error)
+
+
+def test_401_is_the_proxys_only_if_it_refuses_our_password(client, site):
+    url = site.route("/", Reply(401))
+    with Tinyproxy() as proxy:
+        assert client.failure(url, proxy=proxy.url.replace("hunter2", "old")).reason == "proxy"
+        assert not site.visits
+        assert client.fetch(url, proxy=proxy.url).status == 401
 
 
 def test_sites_own_407_is_an_ordinary_response(client, tls_site):

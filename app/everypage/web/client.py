@@ -179,7 +179,11 @@ class _Exchange:
             location=_decoded(head.fields.get("location")),
             latency_ms=round((time.monotonic() - self._sent_at_s) * 1000),
         )
-        if head.status >= 300:
+        if head.status == 401 and self._route.forwarded:  # tinyproxy's word for a wrong password
+            self._connection.close()
+            if Dial(self._connection, self._route, self._names, self._deadline).is_turned_away():
+                raise FetchError(Reason.PROXY, "the proxy refused the password", sent=True)
+        elif head.status >= 300:
             response.body = self._read_aside(head)
         elif is_wanted(head.fields.get("content-type", ""), self._request.content_types):
             try:

@@ -20,7 +20,13 @@ from everypage.web.deadline import Deadline
 from everypage.web.dns import Names
 from everypage.web.failure import NETWORK_ERRORS, Step, failure
 from everypage.web.guard import Address, AllowPrivate
-from everypage.web.tunnel import connect_tunnel, socks_log_in, socks_tunnel, speaks_socks
+from everypage.web.tunnel import (
+    LoginRefused,
+    connect_tunnel,
+    socks_log_in,
+    socks_tunnel,
+    speaks_socks,
+)
 
 _NEXT_ADDRESS_AFTER_S = 3
 _LOOKUP_FOR_PROXY_S = 2
@@ -59,6 +65,14 @@ class Dial:
         except FetchError as error:  # a barred port is an answer from beyond the login
             return error.unclear
         return True
+
+    def is_turned_away(self) -> bool:
+        """Whether the proxy refuses our password. Any doubt leaves a 401 with the site."""
+        try:
+            self._pass_through(cast(Proxy, self._route.proxy), tunnel=True)
+        except FetchError as error:
+            return isinstance(error, LoginRefused)
+        return False
 
     def _addresses_seen_from_here(self) -> tuple[Address, ...]:
         """The proxy does its own look-up, and may know names that we do not."""

@@ -27,6 +27,10 @@ _SOCKS_UNCLEAR = {
 }
 
 
+class LoginRefused(FetchError):
+    """The proxy answered CONNECT with 401 or 407."""
+
+
 def speaks_socks(proxy: Proxy) -> bool:
     return proxy.scheme.startswith("socks")
 
@@ -52,7 +56,7 @@ def connect_tunnel(sock: socket.socket, proxy: Proxy, host: str, port: int) -> N
     if answer.status in (403, 404) or answer.status >= 500:
         reason = Reason.TIMEOUT if answer.status == 504 else Reason.CONNECTION
         raise FetchError(reason, detail, unclear=True)
-    raise FetchError(Reason.PROXY, detail)
+    raise (LoginRefused if answer.status in (401, 407) else FetchError)(Reason.PROXY, detail)
 
 
 def socks_log_in(sock: socket.socket, proxy: Proxy) -> None:
