@@ -11,6 +11,7 @@ from everypage.local.stack import Stack
 from everypage.model.errors import Unavailable
 from everypage.store import shards
 from tests.support.scene import Scene
+from tests.support.servers import RedisServer
 from tests.support.waiting import wait_until
 
 
@@ -50,3 +51,10 @@ def test_an_embedded_redis_gives_way_to_another_on_the_same_database(project):
         services.database.write(lambda sql: shards.next_epoch(sql, 0, above=0))
         with pytest.raises(Unavailable, match="same EVERYPAGE_REDIS_URL"):
             check_stack(services, stack)
+
+
+def test_a_clusters_node_is_not_taken_for_a_single_server(project, run):
+    with RedisServer("cluster-enabled yes") as node:
+        project.configure(redis_url=node.url)
+        for done in (run("doctor"), run("submit", "https://a.test/")):
+            assert (done.exit_code, "redis+cluster://" in done.output) == (1, True)

@@ -13,7 +13,7 @@ from everypage.cli.watch import dashboard_beside, port_option
 from everypage.crawl.services import Services
 from everypage.jobs.job_file import JobRequest
 from everypage.jobs.submit import Submission, submit
-from everypage.local.crawling import Crew, with_redis
+from everypage.local.crawling import Crew, check_outside_redis, with_redis
 from everypage.model.errors import BadInput
 from everypage.model.extract import EXTRACTION_OPTIONS
 from everypage.model.settings import Settings
@@ -97,8 +97,7 @@ def submit_command(
     """Store a job for `everypage up` or a cluster to run. Without seeds, it is a standing job."""
     request, named = read_request(settings, sources, job_name, flags, may_stand=True)
     with open_services(settings) as services:
-        if not settings.embedded:
-            services.check_redis()
+        check_outside_redis(services)
         stored = _submit(services, request, named).stored
         status = job_status(services, stored.run.job_id)
     if stored.finished_at:

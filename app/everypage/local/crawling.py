@@ -10,6 +10,7 @@ from functools import partial
 from everypage.audit.checks import CHECKS
 from everypage.audit.scheduler import scheduling
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
+from everypage.frontier.server_kind import misaddressed
 from everypage.jobs.reconcile import RIVAL, has_rival, seal_shards
 from everypage.local.lifeline import watch_parent
 from everypage.local.stack import Role, Stack, embedded_redis
@@ -33,13 +34,22 @@ def worker_command(threads: int) -> list[str]:
     return [sys.executable, "-P", "-m", "everypage_tasks", "worker", str(threads)]
 
 
+def check_outside_redis(services: Services) -> None:
+    """Before anything is started on it, or stored for it."""
+    if services.settings.embedded:
+        return
+    if wrong := misaddressed(services.settings, services.redis):
+        kind, fix = wrong
+        raise Unavailable(f"That Redis is {kind}. {fix}")
+    services.check_redis()
+
+
 @contextmanager
 def running_stack(services: Services, crew: Crew, *, recrawls: bool = False) -> Iterator[Stack]:
     """Without `recrawls`, no scheduled pass replaces the one that is being audited or exported."""
     checks = [check for check in CHECKS if recrawls or check.name != "recrawls"]
     settings = services.settings
-    if not settings.embedded:
-        services.check_redis()
+    check_outside_redis(services)
     env = {"EVERYPAGE_DIR": str(settings.dir), "EVERYPAGE_BATCH": str(settings.batch)}
     roles = [Role("writer", [sys.executable, "-P", "-m", "everypage", "writer"], env)]
     for number in range(1, crew.workers + 1):
@@ -53,6 +63,7 @@ def running_stack(services: Services, crew: Crew, *, recrawls: bool = False) -> 
 @contextmanager
 def as_a_role(services: Services) -> Iterator[None]:
     """A role that no supervisor started keeps the embedded Redis running by itself."""
+    check_outside_redis(services)
     with nullcontext() if watch_parent() else with_redis(services):
         yield
 

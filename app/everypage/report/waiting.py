@@ -55,6 +55,7 @@ def _by_frontier(services: Services, stored: StoredJob, url: str) -> tuple[Statu
         (state.sql_trouble, f"the writer cannot commit: {state.sql_trouble}"),
         (not state.live or state.quiet_until_ms > state.now_ms, "Redis is being rebuilt from SQL"),
         (stored.seeding, "the job's seeds are still being stored"),
+        (standing.status is None and state.crowded, "it waits in SQL, as Redis is short of memory"),
         (standing.status is None, "it is in SQL, and the writer has yet to queue it"),
         (standing.status != Status.WAITING, "the writer has yet to take its turn"),
         (state.outbox_full, "claims are held until the writer catches up"),

@@ -7,6 +7,7 @@ from redis.exceptions import AuthenticationError
 
 from everypage.frontier import nodes
 from everypage.frontier.connection import REDIS_TROUBLE, RedisClient, connect
+from everypage.frontier.server_kind import misaddressed
 from everypage.frontier.servers import Server, describe_server, owner_of
 from everypage.frontier.shard import Shard
 from everypage.model.errors import BadInput
@@ -43,6 +44,12 @@ def check_redis(settings: Settings, installation: AnyRow | None) -> list[Finding
 def _checks(
     settings: Settings, client: RedisClient, installation: AnyRow | None
 ) -> Iterator[Finding]:
+    if wrong := misaddressed(settings, client):
+        kind, fix = wrong
+        yield Finding(
+            "redis", "problem", f"{mask_passwords(settings.frontier_url)} is {kind}.", fix
+        )
+        return
     shards = range(installation.shards if installation else 1)
     described = (describe_server(Shard(client, number)) for number in shards)
     for server in {server.run_id: server for server in described}.values():
