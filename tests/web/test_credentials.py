@@ -1,8 +1,13 @@
 import msgspec
 import pytest
 
+from everypage.crawl.context import JobContext
+from everypage.crawl.services import Services
+from everypage.jobs.job_file import build_job
+from everypage.jobs.submit import submit
 from everypage.model.exchange import Cookie
 from everypage.model.job import Job
+from everypage.model.settings import Settings
 from everypage.web.cookies import MAX_COOKIES, MAX_JAR_BYTES, absorb
 from everypage.web.credentials import request_headers
 
@@ -87,3 +92,13 @@ def test_cookies_survive_msgpack():
     cookies = absorb((), SHOP, ["a=é; Max-Age=60; Secure"])
     packed = msgspec.msgpack.encode(cookies)
     assert msgspec.msgpack.decode(packed, type=tuple[Cookie, ...]) == cookies != ()
+
+
+def test_an_https_seeds_secrets_are_not_sent_in_the_clear(tmp_path):
+    seeds = ["https://safe.test/", "http://plain.test/"]
+    request = build_job({"name": "j", "seeds": seeds, "auth": "u:p"})
+    with Services(Settings(dir=tmp_path)) as services:
+        stored = submit(services, request, named=True, on_bad_line=print).stored
+        sends_to = JobContext(services, stored).sends_credentials_to
+        assert all(map(sends_to, [*seeds, "https://plain.test/"]))
+        assert not sends_to("http://safe.test/")

@@ -17,7 +17,7 @@ from everypage.jobs.seed_files import read_seeds
 from everypage.model.errors import BadInput
 from everypage.model.reason import Status
 from everypage.model.settings import Settings
-from everypage.model.url import host_of, typed_url
+from everypage.model.url import typed_url
 from everypage.policy.scope import scope_key, seed_prefix
 from everypage.report.trial import trial_lines, trial_record
 from everypage.store import roots
@@ -71,7 +71,7 @@ def _seeds(request: JobRequest, tried_url: str) -> Seeds:
     prefixes = defaultdict(set)
     for url in urls or [tried_url]:
         prefixes[scope_key(url, job.scope)].add(seed_prefix(url))
-    hosts = {host_of(url): True for url in urls or [tried_url]}
+    hosts = dict.fromkeys(roots.own_keys(urls or [tried_url]), True)
     return Seeds(lambda key: list(prefixes.get(key, ())), hosts.get)
 
 

@@ -79,8 +79,8 @@ class JobContext:
             if not seed_prefix(url).startswith(tuple(self._prefixes.get(key))):
                 self._prefixes.get(key, afresh=True)
 
-    def sends_credentials_to(self, host: str) -> bool:
-        return self._has_credentials and self._trust.get(host) is not None
+    def sends_credentials_to(self, url: str) -> bool:
+        return self._has_credentials and self._trust.get(roots.credentials_key(url)) is not None
 
     def private_consent(self, host: str) -> AllowPrivate:
         def allows(address: Address) -> bool:

@@ -54,7 +54,7 @@ class Sender:
 
     def _request(self, turn: Turn, url: str) -> Request:
         job, host = turn.job, host_of(url)
-        own_host = turn.lease.persist(lambda: turn.context.sends_credentials_to(host))
+        own_host = turn.lease.persist(lambda: turn.context.sends_credentials_to(url))
         return Request(
             url,
             request_headers(job, url, own_host=own_host, kept_cookies=turn.cookies),

@@ -20,6 +20,7 @@ from everypage.model.url import BadUrl, canonical, host_of, origin_of
 from everypage.parse.extract import Extractor
 from everypage.policy.retry import Failure
 from everypage.policy.scope import Scope, scope_key, seed_prefix
+from everypage.store.roots import credentials_key
 from everypage.web.client import Client, Request
 from everypage.web.cookies import absorb
 from everypage.web.credentials import request_headers
@@ -137,11 +138,12 @@ class Trial:
 
     def _request(self, url: str) -> Request:
         job, host = self._job, host_of(url)
-        trust = self._seeds.trust(host)
-        trusted = bool(trust) or host == host_of(self._chain[0])  # the operator typed it
+        own_host = self._seeds.trust(credentials_key(url)) is not None
+        typed = host == host_of(self._chain[0])  # by the operator
+        trusted = typed or bool(self._seeds.trust(host))
         return Request(
             url,
-            request_headers(job, url, own_host=trust is not None, kept_cookies=self._cookies),
+            request_headers(job, url, own_host=own_host, kept_cookies=self._cookies),
             timeout=job.timeout,
             max_body_bytes=job.max_body_bytes,
             allow_private=lambda address: trusted or any(address in n for n in self._networks),

@@ -22,7 +22,7 @@ from everypage.model.entry import Entry, Run, Trail, gate_of
 from everypage.model.errors import BadInput
 from everypage.model.job import DEFAULT_JOB, Job
 from everypage.model.stored import StoredJob
-from everypage.model.url import host_of, typed_url
+from everypage.model.url import typed_url
 from everypage.policy.scope import Scope
 from everypage.store import callers, jobs, pages
 from everypage.store.database import Database
@@ -93,7 +93,7 @@ def _register(
     if is_new or entry.meta:
         if ledger.admit([entry], max_pages=stored.job.max_pages):
             raise BadInput(f"The job {stored.name} has reached its max_pages.")
-        add_own_hosts(connection, ledger.run.job_id, [host_of(entry.url)], trusted=False)
+        add_own_hosts(connection, ledger.run.job_id, [entry.url], trusted=False)
     if is_new:
         row_id = ledger.find([entry.fingerprint])[entry.fingerprint].id
         callers.add_caller(ledger, task_id, row_id, entry.meta)

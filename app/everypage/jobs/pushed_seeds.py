@@ -20,7 +20,7 @@ from everypage.model.entry import Entry, Trail
 from everypage.model.errors import BadInput
 from everypage.model.job import MAX_PRIORITY, Job
 from everypage.model.settings import mask_passwords
-from everypage.model.url import host_of, typed_url
+from everypage.model.url import typed_url
 from everypage.policy.scope import Scope
 from everypage.store.ledger import Ledger
 from everypage.store.pages import iso_time
@@ -164,8 +164,8 @@ def _admit(ledger: Ledger, entries: Sequence[Entry]) -> tuple[set[bytes], set[in
     if stored.control == "cancelled":
         raise BadInput(f"The job {stored.name} is cancelled. `everypage resume` restarts it.")
     refused = ledger.admit(entries, max_pages=stored.job.max_pages)
-    hosts = (host_of(entry.url) for entry in entries if entry.fingerprint not in refused)
-    add_own_hosts(ledger.connection, stored.run.job_id, hosts, trusted=False)
+    taken = (entry.url for entry in entries if entry.fingerprint not in refused)
+    add_own_hosts(ledger.connection, stored.run.job_id, taken, trusted=False)
     return refused, ledger.unloaded_shards
 
 

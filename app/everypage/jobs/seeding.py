@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from everypage.jobs.ledgers import in_ledger
 from everypage.model.entry import Entry, Trail
 from everypage.model.seed import Seed
-from everypage.model.url import host_of
 from everypage.policy.scope import Scope
 from everypage.store import jobs, seed_lists
 from everypage.store.database import Database
@@ -54,8 +53,8 @@ def admit_seeds(ledger: Ledger, seeds: Sequence[Seed], *, trusted: bool) -> None
         for url, meta in seeds
     ]
     ledger.totals[SEEDS_LEFT_OUT] += len(ledger.admit(entries, max_pages=job.max_pages))
-    hosts = (host_of(seed.url) for seed in seeds)
-    add_own_hosts(ledger.connection, ledger.run.job_id, hosts, trusted=trusted)
+    seed_urls = (seed.url for seed in seeds)
+    add_own_hosts(ledger.connection, ledger.run.job_id, seed_urls, trusted=trusted)
 
 
 def _admit_next_part(ledger: Ledger) -> bool:

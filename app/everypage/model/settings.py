@@ -13,7 +13,8 @@ from everypage.model.errors import BadInput
 
 # sun_path holds 104 bytes on macOS, its terminator included.
 _MAX_SOCKET_PATH_BYTES = 100
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^\s;]*@")
+# Up to the last `@`, but not into the next URL of a list. Masking too much is the lesser harm.
+_URL_PASSWORD = re.compile(r"(://[^/:\s]*:)(?:(?!;\w+://)\S)*@")
 _QUERY_PASSWORD = re.compile(r"([?&]\w*password=)[^&\s]*")
 
 

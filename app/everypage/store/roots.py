@@ -6,7 +6,7 @@ from sqlalchemy import Connection, delete, select
 
 from everypage.model.entry import Run, Trail
 from everypage.model.job import Job
-from everypage.model.url import fingerprint
+from everypage.model.url import fingerprint, host_of, origin_of
 from everypage.policy.scope import scope_key, seed_prefix
 from everypage.store.schema import own_hosts, roots, urls
 from everypage.store.statements import in_run, upsert
@@ -55,12 +55,21 @@ def prefixes_of(connection: Connection, job_id: int, key: str) -> list[str]:
     return list(connection.scalars(select(roots.c.prefix).where(*under_key)))
 
 
+def credentials_key(url: str) -> str:
+    """Plain HTTP has a row of its own, so an HTTPS seed's secrets never travel in the clear."""
+    return host_of(url) if url.startswith("https:") else origin_of(url)
+
+
+def own_keys(seed_urls: Iterable[str]) -> set[str]:
+    return {key for url in seed_urls for key in (host_of(url), credentials_key(url))}
+
+
 def add_own_hosts(
-    connection: Connection, job_id: int, hosts: Iterable[str], *, trusted: bool
+    connection: Connection, job_id: int, seed_urls: Iterable[str], *, trusted: bool
 ) -> None:
     rows = [
         {"job_id": job_id, "host_hash": fingerprint(host), "trusted": trusted}
-        for host in set(hosts)
+        for host in own_keys(seed_urls)
     ]
     replace = ("trusted",) if trusted else ()
     upsert(connection, own_hosts, rows, key=("job_id", "host_hash"), replace=replace)
