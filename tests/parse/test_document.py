@@ -52,10 +52,16 @@ def test_nothing_hides_later_links_or_text(obstacle, charset):
     assert document.visible_text().endswith("the <end")
 
 
+def test_a_huge_base_is_refused_before_it_is_copied_into_every_link():
+    with pytest.raises(UnreadableBody, match="base URL"):
+        read(f"<base href=/{'x' * 100_000}/>" + "<a href=1></a>" * 2000)
+
+
 def test_a_page_beyond_the_parsers_limits_keeps_its_elements():
     crowded = "<p " + " ".join(f"a{number}=1" for number in range(40_000)) + ">"
+    unspaced = "<p x=it's " + "".join(f'a{number}=""' for number in range(40_000)) + ">"
     rest = "<h1>Name</h1><script>a<b>'<a href=/no>'</script><a title='>' href=/1>x</a>"
-    for start in (crowded, "<div>" * 5000 + "</b>" * 5000):
+    for start in (crowded, unspaced, "<div>" * 5000 + "</b>" * 5000):
         document = read(start + rest)
         assert (paths(document), document.visible_text()) == (["/1"], "Name x")
         assert document.tree.findtext(".//h1") == "Name"

@@ -49,6 +49,19 @@ def test_text_that_looks_like_markup_stays_text():
     assert markdown_of("<p><b>PEP</b> - a plan<p>- no list") == "**PEP** - a plan\n\n\\- no list"
 
 
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<p>&lt;<u>img src=x&gt;</u>",
+        "<p><code>a<br><br>&lt;img src=x&gt;</code>",
+        "<b><pre>a\n\n&lt;img src=x&gt;</pre></b>",
+        "<ol><span><li>&lt;img src=x&gt;</li></span></ol>",
+    ],
+)
+def test_no_nesting_turns_text_into_a_tag(html):
+    assert "&lt;img src=x&gt;" in rendered(html)
+
+
 def test_a_very_deep_page_keeps_its_words():
     assert markdown_of("<div>" * 1500 + "bottom") == "bottom"
 

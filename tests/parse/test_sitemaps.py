@@ -90,3 +90,8 @@ def test_entities_are_never_expanded(tmp_path):
 def test_fifty_thousand_urls_are_all_read():
     urls = [f"http://a.test/{number}" for number in range(50_000)]
     assert read(gzip.compress(urlset(*urls), 1)).links == urls
+
+
+def test_a_translation_that_comes_first_does_not_replace_the_page():
+    entry = '<url><link rel="alternate" hreflang="en" href="/en"/><loc>http://a.test/1</loc></url>'
+    assert read(f"<urlset>{entry}</urlset>".encode()).links == ["http://a.test/1"]

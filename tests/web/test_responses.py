@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from everypage.local.site import Reply, Site
 from everypage.model.exchange import FetchError, Response
+from everypage.parse.directives import robots_directives
 from everypage.web.inflate import zstd
 from tests.support.fetching import Fetcher
 
@@ -84,6 +85,9 @@ def test_large_plain_body_fails_or_is_truncated(client, site, reply):
         (Reply(raw=CHUNKED + b"2\r\nhi\r\n"), "bad_body"),
         (Reply(raw=CHUNKED + b"9\r\nhi"), "bad_body"),
         (Reply(raw=CHUNKED + b"-1\r\nhi"), "bad_body"),
+        (Reply(raw=CHUNKED + b"00000002\r\nhi\r\n0000"), "bad_body"),
+        (Reply(raw=OK + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n"), "connection"),
+        (Reply(body=zstd.compress(b"") * 20_001, headers={"Content-Encoding": "zstd"}), "bad_body"),
         (Reply(raw=OK + b"Content-Ty"), "connection"),
         (Reply(raw=OK + b"A: b\r\n"), "connection"),
         (Reply(raw=OK + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\nhi"), "connection"),
@@ -134,6 +138,12 @@ def test_body_of_a_redirect_or_error_cannot_hang_or_fail_it(client, site, reply)
     response = client.fetch(site.route("/", reply), timeout=600)
     assert response.status == reply.status and len(response.body) <= 64 * 1024
     assert b"<title>/next" in client.fetch(site.page("/next")).body
+
+
+def test_each_robots_tag_keeps_its_own_line(client, site):
+    raw = OK + b"X-Robots-Tag: other: noarchive\r\nX-Robots-Tag: noindex\r\n\r\n"
+    headers = client.fetch(site.route("/", Reply(raw=raw))).headers
+    assert robots_directives(headers["x-robots-tag"], None, "everypage") == {"noindex"}
 
 
 def test_unwanted_type_is_not_read(client, site):

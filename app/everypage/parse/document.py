@@ -8,6 +8,7 @@ from typing import Literal
 from lxml.html import HtmlElement
 
 from everypage.model.job import Job
+from everypage.model.reason import Reason
 from everypage.parse.directives import robots_directives
 from everypage.parse.errors import UnreadableBody
 from everypage.parse.links import (
@@ -26,6 +27,7 @@ __all__ = ["Document", "Kind", "UnreadableBody", "read_document"]
 
 Kind = Literal["html", "json", "sitemap", "sitemap_index", "text", "other"]
 
+_MAX_RESOLVED_BYTES = 128 * 2**20
 _MAX_SHELL_LINKS = 3
 _MAX_SHELL_TEXT_CHARS = 100
 
@@ -86,6 +88,8 @@ def _read_html(document: Document, url: str, headers: Mapping[str, str], job: Jo
     references = list(references_in(tree))
     if refresh := refresh_target(headers.get("refresh", "")):
         references.insert(0, refresh)
+    if len(document.base_url) * len(references) > _MAX_RESOLVED_BYTES:
+        raise UnreadableBody(Reason.TOO_LARGE, "its links, each with its base URL, exceed 128 MiB")
     document.links = resolver.all(references)
     if reference := canonical_reference(tree):
         document.canonical = resolver.one(reference)

@@ -156,17 +156,17 @@ def _chunks(body: bytes, start: int, end: int) -> Iterator[bytes]:
 
 def _entry_reference(url: str, entry: etree._Element) -> str | None:
     """The page of a sitemap's `url`, an RSS `item` or an Atom `entry`."""
-    guid = None
+    guid = alternate = None  # in a sitemap, an alternate is a translation, and `loc` may follow
     for child in entry:
         name = _name(child)
         text = (child.text or "").strip()
         if name in ("loc", "link") and (text.startswith("/") or _WEB_URL.match(text)):
             return text
         if name == "link" and child.get("href") and child.get("rel", "alternate") == "alternate":
-            return _with_xml_base(url, child)
+            alternate = alternate or _with_xml_base(url, child)
         if name == "guid" and _WEB_URL.fullmatch(text):
             guid = text
-    return guid
+    return alternate or guid
 
 
 def _with_xml_base(url: str, link: etree._Element) -> str | None:

@@ -10,7 +10,8 @@ from everypage.parse.simplify import simplified
 
 # libxml2's time grows with the square of a tag's attributes. A small page cannot hold enough.
 _CHECK_ATTRIBUTES_FROM_BYTES = 256 * 1024
-_CROWDED_TAG = re.compile(rb"""<[a-zA-Z](?:(?:[^\s<>"']++|"[^"]*+"|'[^']*+')*+\s++){2000}""")
+_ATTRIBUTE = rb"""[\s/]*+[^\s/<>][^\s/<>=]*+(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]*+))?+"""
+_CROWDED_TAG = re.compile(rb"<[a-zA-Z][^\s/<>]*+(?:%b){2000}" % _ATTRIBUTE)
 
 _per_thread = threading.local()  # threads that share a parser take turns
 

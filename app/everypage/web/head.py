@@ -14,6 +14,7 @@ _STATUS_LINE = re.compile(rb"HTTP/(\d(?:\.\d)?) +([1-9]\d\d)(?:\s|$)")
 _LENGTH = re.compile(r"[0-9]{1,18}")
 # Joining repeats of these would spoil them, so the first counts.
 _SINGLE = frozenset({"location", "retry-after", "date", "etag", "last-modified"})
+_COMPRESSED = frozenset({"gzip", "x-gzip", "deflate", "compress", "br", "zstd"})
 _BLANK_LINES = (b"\r\n", b"\n")
 
 
@@ -84,13 +85,17 @@ class RawResponse(HTTPResponse):
         elif name not in self.fields or name == "content-type":  # browsers take the last type
             self.fields[name] = value
         elif name not in _SINGLE:
-            self.fields[name] += f", {value}"
+            # Each X-Robots-Tag may address another crawler, so those keep their own lines.
+            self.fields[name] += ("\n" if name == "x-robots-tag" else ", ") + value
 
     def _choose_framing(self, version: bytes) -> None:
         self.chunked, self.chunk_left, self.length = False, None, None
+        codings = set(self.fields.get("transfer-encoding", "").lower().replace(",", " ").split())
         if self.status in (204, 304):
             self.length = 0
-        elif self.fields.get("transfer-encoding", "").lower().endswith("chunked"):
+        elif codings & _COMPRESSED:
+            raise BadHead("the body has a compressed Transfer-Encoding, which was not asked for")
+        elif "chunked" in codings:
             self.chunked = True
         elif (declared := self.fields.get("content-length")) is not None:
             lengths = {int(n) for n in re.split(r"[, ]+", declared) if _LENGTH.fullmatch(n)}
@@ -103,7 +108,10 @@ class RawResponse(HTTPResponse):
         self.will_close = False  # the client closes it, so the watchdog can reach it until then
 
     def _read_next_chunk_size(self) -> int:
-        size: int = super()._read_next_chunk_size()  # type: ignore[misc]
+        line = self.fp.readline(MAX_HEAD_BYTES)
+        if not line.endswith(b"\n"):  # the leading zeros of a size would pass for the last chunk
+            raise ValueError("cut chunk size")
+        size = int(line.partition(b";")[0], 16)
         if size < 0:  # the standard library would read to the end of the stream, past any limit
             raise ValueError("negative chunk size")
         return size

@@ -18,6 +18,7 @@ else:
 
 ACCEPT_ENCODING = "gzip, deflate, br, zstd"
 _MAX_CODINGS = 5
+_MAX_MEMBERS = 20_000  # each costs a new decoder, however little it holds
 _FEED_BYTES = 16 * 1024  # a decoder copies what follows a member, so many members need small feeds
 
 
@@ -59,10 +60,13 @@ def _members(
 ) -> Inflated:
     """Decodes member after member. Anything else after a whole one is ignored."""
     output, position, decoder = bytearray(), 0, new_decoder()
+    members = 1
     while position < len(data) and len(output) <= limit_bytes:
         if decoder.eof:
             if not data.startswith(magic, position):
                 break
+            if (members := members + 1) > _MAX_MEMBERS:
+                raise Corrupt(f"the body is compressed in more than {_MAX_MEMBERS:,} pieces")
             decoder = new_decoder()
         feed = data[position : position + _FEED_BYTES]
         output += decoder.decompress(feed, limit_bytes + 1 - len(output))

@@ -36,9 +36,13 @@ _CALLOUTS = CSSSelector(
 _CALLOUT_TITLES = CSSSelector("p.admonition-title, p.sidebar-title, p.topic-title, p.rubric")
 _FOOTNOTE_LABELS = CSSSelector(".footnote > span.label")
 _TABLE_PARTS = etree.XPath(". | * | */tr | tr/* | */tr/*")
+_INLINE_AROUND_CODE = etree.XPath(
+    ".//pre/ancestor::*[contains(' a b strong i em code kbd samp del s sub sup q dt ',"
+    " concat(' ', name(), ' '))]"
+)
 _LANGUAGE = re.compile(r"\b(?:language|lang|highlight)-([\w+#]+)")
 # Only what Markdown would act on: snake_case and "a < b" stay readable.
-_MARKUP = re.compile(r"[\\*`\[\]]|<(?=[\w/!?])|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\*`\[\]]|<(?=[\w/!?]|\Z)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"\A( ?)(#{1,6}(?= )|>|[-+](?= )|~~~)")
 _ESCAPED_START = re.compile(r"\A( ?)\\(?=[-+#>])")
 _INLINE = ("a", "b", "code", "em", "i", "strong")
@@ -51,9 +55,9 @@ def page_as_markdown(tree: Any, base_url: str) -> str:
     for table in _LAYOUT_TABLES(content):  # a Markdown cell could not hold their blocks
         for part in _TABLE_PARTS(table):
             part.tag = "div"
+    _plain_structure(content)
     for ordered_list in content.iter("ol"):
         _number_items(ordered_list)
-    _plain_structure(content)
     html = etree.tostring(content, encoding="unicode", method="html", with_tail=False)
     converter = _Converter(heading_style="atx", table_infer_header=True, wrap=True, wrap_width=None)
     try:
@@ -72,9 +76,10 @@ def _main_content(root: Any) -> Any:
         if selector is not _MAIN[-1] or length * 2 > len(text_of(root)):
             return found[0]
     around = [element for element in _AROUND_CONTENT(root) if not _HOLDS_CONTENT(element)]
+    has_one_title = len(root.findall(".//h1")) == 1
     for element in around:
         for heading in element.findall(".//h1")[:1]:
-            if len(root.findall(".//h1")) == 1:  # the page's only title outlives its banner
+            if has_one_title:  # the page's only title outlives its banner
                 heading.tail = None
                 element.addprevious(heading)
     _remove(around, root)
@@ -100,6 +105,8 @@ def _plain_structure(content: Any) -> None:
             label.clear()
     for block in content.iter("aside", "main", "header", "footer", "figure"):
         block.tag = "div"  # markdownify would keep the spaces around them
+    for wrapper in _INLINE_AROUND_CODE(content):
+        wrapper.tag = "div"  # its marks would join the fence, and the code would not be code
     # Highlighted code is mostly spans, each of which costs markdownify a call.
     etree.strip_tags(content, "span")
 
@@ -149,6 +156,13 @@ class _Converter(MarkdownConverter):
         if "_inline" in parent_tags:  # a table cell has only one line
             return f" {fence} {' '.join(code.split())} {fence} "
         return f"\n\n{fence}{_language(el)}\n{code}\n{fence}\n\n"
+
+    def convert_code(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        if "pre" not in parent_tags:  # a blank line would end the span, and free what follows
+            text = text.replace("\n", " ")
+        return str(super().convert_code(el, text, parent_tags))  # type: ignore[misc]
+
+    convert_kbd = convert_samp = convert_code
 
     def convert_dt(self, el: Any, text: str, parent_tags: set[str]) -> str:
         if "sig" in el.get_attribute_list("class"):  # a signature in a Sphinx manual

@@ -76,9 +76,10 @@ def _warc_record(writer: Any, record: Record) -> Any:
 
 def _http_headers(record: Record, body_bytes: int) -> Any:
     headers = [
-        (name, value)
+        (name, line)
         for name, value in (record.get("headers") or {}).items()
         if name.lower() not in _LEFT_OUT and _HEADER_NAME.fullmatch(name)
+        for line in (value.split("\n") if name == "x-robots-tag" else [value])
     ]
     present = {name.lower() for name, _ in headers}
     for name, key in (("Content-Type", "content_type"), ("Location", "redirect_to")):
