@@ -1,5 +1,6 @@
 """The Celery app. It shares nothing with a host project's own: no names, variables or defaults."""
 
+import sys
 from typing import Any
 
 from celery import Celery
@@ -39,6 +40,12 @@ class _Loader(AppLoader):  # type: ignore[misc]
             "broker_connection_max_retries": None,
             "broker_channel_error_retry": True,
         }
+
+    def import_default_modules(self) -> Any:
+        """Flower calls this just before it listens, by its own default on every interface."""
+        if (flower := sys.modules.get("flower.options")) and not flower.options.address:
+            flower.options.address = "127.0.0.1"
+        return super().import_default_modules()
 
 
 class _OwnSettings(CelerySettings):  # type: ignore[misc]

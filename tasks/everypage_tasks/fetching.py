@@ -32,6 +32,8 @@ class _Fetch(Task):  # type: ignore[misc]
     def apply_async(self, args: Any = None, kwargs: Any = None, **options: Any) -> Any:
         """A mistake or a missing Redis raises here and now, not in a result that nobody reads."""
         given = dict(zip(_PARAMETERS, args or (), strict=False)) | (kwargs or {})
+        if unknown := given.keys() - _PARAMETERS:
+            raise BadInput(f"fetch takes {', '.join(_PARAMETERS)}, not {min(unknown)}")
         url = _checked(**given)
         del given["url"]
         options["task_id"] = options.get("task_id") or uuid()

@@ -86,8 +86,8 @@ def test_flower_lists_each_task_with_its_url_and_a_404_as_a_failure(project, sit
     worker = project.start("-A", "everypage_tasks", "worker", module="celery")  # starts Redis too
     project.pid("redis")
     port = free_port()
-    flags = ("--address=127.0.0.1", f"--port={port}", "--basic-auth=me:secret")
-    project.start("-A", "everypage_tasks", "flower", *flags, module="celery")
+    flags = (f"--port={port}", "--basic-auth=me:secret")
+    watcher = project.start("-A", "everypage_tasks", "flower", *flags, module="celery")
     session = requests.Session()
     session.trust_env = False
 
@@ -107,6 +107,8 @@ def test_flower_lists_each_task_with_its_url_and_a_404_as_a_failure(project, sit
         interval=0.3,
         ignoring=(requests.ConnectionError,),
     )
+    listening = [each.laddr for each in watcher.net_connections() if each.status == "LISTEN"]
+    assert listening == [("127.0.0.1", port)]
     assert session.get(f"http://127.0.0.1:{port}/api/tasks", timeout=30).status_code == 401
     site.page("/crawled", ["/crawled-404"])
     project.run("submit", site.url("/crawled"), *FAST)

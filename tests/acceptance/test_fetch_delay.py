@@ -169,7 +169,7 @@ def test_an_unknown_job_is_an_error_that_names_it(caller, site):
 def test_a_mistake_raises_in_the_call_itself(caller, site, options):
     error = caller.delay(site.url(), **options)
 
-    assert error["raised"] in ("BadInput", "TypeError")
+    assert error["raised"] == "BadInput"
     assert next(iter(options)) in error["message"]
 
 

@@ -34,6 +34,12 @@ def test_a_damaged_database_file_is_named(project, run):
     assert (done.exit_code, "damaged: file is not a database" in done.output) == (1, True)
 
 
+def test_an_unknown_option_of_the_database_is_named(project, run):
+    project.configure(database_url="mysql://me:hunter2@127.0.0.1:1/crawl?ssl-mode=REQUIRED")
+    done = run("status")
+    assert (done.exit_code, "no option ssl-mode" in done.output) == (2, True)
+
+
 def test_a_suggested_command_names_its_job_when_there_are_several(project, run):
     Scene(project.services, name="one")
     assert "`everypage resume`" in run("pause").output

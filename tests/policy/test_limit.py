@@ -46,6 +46,7 @@ CASES = [
     ({"sql_trouble": "The disk is full."}, "database", "The disk is full."),
     ({"seeding": True, **NOTHING_QUEUED}, "database", "seeds"),
     ({"crowded": True, **NOTHING_QUEUED}, "redis_memory", "maxmemory"),
+    ({"crowded": True, "redis_full": True}, "redis_memory", "it is full"),
     ({"crowded": True}, "host_delay", "a.example"),
     ({"standing": True, "open_urls": 0, **NOTHING_QUEUED}, "idle", "waiting for URLs"),
     ({"rebuilding": True}, "rebuilding", "Redis"),

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 
 from everypage.frontier import nodes
 from everypage.frontier.connection import REDIS_ERRORS, REDIS_TROUBLE, RedisClient, connect
+from everypage.frontier.server_kind import misaddressed
 from everypage.frontier.shard import Shard
 from everypage.model.errors import Unavailable
 from everypage.model.settings import Settings, mask_passwords
@@ -52,6 +53,9 @@ class Services:
 
     def check_redis(self) -> None:
         """Refuse a Redis that may evict our keys, or that belongs to another database."""
+        if wrong := misaddressed(self.settings, self.redis):
+            kind, fix = wrong
+            raise Unavailable(f"That Redis is {kind}. {fix}")
         for shard in self.shards:
             if (policy := shard.memory().policy) != "noeviction":
                 raise Unavailable(

@@ -10,7 +10,6 @@ from functools import partial
 from everypage.audit.checks import CHECKS
 from everypage.audit.scheduler import scheduling
 from everypage.crawl.services import TROUBLE, Services, describe_trouble
-from everypage.frontier.server_kind import misaddressed
 from everypage.jobs.reconcile import RIVAL, has_rival, seal_shards
 from everypage.local.lifeline import watch_parent
 from everypage.local.stack import Role, Stack, embedded_redis
@@ -36,12 +35,8 @@ def worker_command(threads: int) -> list[str]:
 
 def check_outside_redis(services: Services) -> None:
     """Before anything is started on it, or stored for it."""
-    if services.settings.embedded:
-        return
-    if wrong := misaddressed(services.settings, services.redis):
-        kind, fix = wrong
-        raise Unavailable(f"That Redis is {kind}. {fix}")
-    services.check_redis()
+    if not services.settings.embedded:
+        services.check_redis()
 
 
 @contextmanager

@@ -40,6 +40,8 @@ def _services(facts: Facts) -> Limit | None:
         return Limit("database", f"Limited by the database. {facts.sql_trouble}")
     if not (facts.writer_alive or facts.workers):
         return Limit("no_writer", "Stopped: no worker or writer is alive; `everypage up` runs both")
+    if facts.redis_full:
+        return Limit("redis_memory", "Limited by Redis's memory: it is full; raise its maxmemory")
     if facts.rebuilding:
         return Limit("rebuilding", "Starting: Redis is being brought in step with the database")
     return None

@@ -50,6 +50,7 @@ class Facts:
     redis_refusal: str | None = None  # it answers, but takes no work
     rebuilding: bool = False
     crowded: bool = False
+    redis_full: bool = False  # above its maxmemory
     waiting: int = 1  # in Redis
     leases: int = 0  # of all jobs
     rest_reason: str = ""  # why a worker has just put the whole job off

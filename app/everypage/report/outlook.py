@@ -127,6 +127,7 @@ def _with_run(facts: Facts, services: Services, stored: StoredJob, cluster: Clus
     return replace(
         facts,
         rebuilding=facts.rebuilding or any(state.revision and not state.ready for state in states),
+        redis_full=facts.crowded and any(shard.memory().share >= 1 for shard in services.shards),
         waiting=sum(state.waiting for state in states),
         outbox_lag_ms=now_ms - oldest_ms,
         rest_reason=next(rests, ""),

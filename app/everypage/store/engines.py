@@ -1,5 +1,6 @@
 """Engines for SQLite and MySQL, set up so that both behave alike."""
 
+import inspect
 import sqlite3
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from sqlalchemy.exc import ArgumentError
 from everypage.model.errors import BadInput
 
 _LOCK_WAIT_SECONDS = 20
+_SSL_OPTIONS = ("ssl_capath", "ssl_cipher", "ssl_check_hostname")  # SQLAlchemy adds these
 # The server ends a session that is silent for this long, which frees a frozen writer's locks.
 _SILENCE_SECONDS = 20
 # Last in, first out: a process that needs one connection then fills only one cache.
@@ -32,7 +34,7 @@ def open_engine(url_text: str, variable: str) -> Engine:
         return open_sqlite(Path(url.database))
     if backend not in ("mysql", "mariadb") or not url.database:
         raise BadInput(f"{variable} must be mysql://…/DATABASE or sqlite:///FILE")
-    return _open_mysql(url)
+    return _open_mysql(url, variable)
 
 
 def open_sqlite(path: Path) -> Engine:
@@ -66,9 +68,15 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
             time.sleep(0.02)
 
 
-def _open_mysql(url: URL) -> Engine:
+def _open_mysql(url: URL, variable: str) -> Engine:
+    from pymysql.connections import Connection
+
     from everypage.store.packets import PacketCursor, learn_packet_size
 
+    if unknown := url.query.keys() - {*inspect.signature(Connection).parameters, *_SSL_OPTIONS}:
+        raise BadInput(
+            f"{variable}: PyMySQL has no option {min(unknown)}. For TLS, give ?ssl_ca=FILE."
+        )
     engine = create_engine(
         url.set(drivername="mysql+pymysql"),
         connect_args={
