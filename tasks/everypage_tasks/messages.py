@@ -25,6 +25,10 @@ def worker_queue(worker: str) -> Queue:
     return Queue(_QUEUE_PREFIX + worker, WORKERS_EXCHANGE, worker, queue_arguments=arguments)
 
 
+def is_claim(message: Any) -> bool:
+    return bool(message.delivery_info["routing_key"].startswith(_QUEUE_PREFIX))
+
+
 class ClaimSender:
     """For the feeder's thread alone, on a connection of its own."""
 
@@ -32,7 +36,24 @@ class ClaimSender:
         self._queue = worker_queue(worker)
         self._producer: Producer | None = None
 
-    def publish(self, claims: Sequence[Claim]) -> None:
+    def publish(self, batches: Sequence[Sequence[Claim]]) -> None:
+        """One message for each batch, all in one round trip where the broker allows it."""
+        try:
+            producer = self._connected()
+            with producer.batch():
+                for claims in batches:
+                    self._publish_one(producer, claims)
+        except Exception:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with suppress(Exception):
+                producer.connection.collect()
+
+    def _publish_one(self, producer: Producer, claims: Sequence[Claim]) -> None:
         first = claims[0]
         # One id for all of a URL's attempts, so that Flower shows how it ended.
         task_id = f"{first.run.job_id}-{first.run.pass_number}-{first.packed_entry[:16].hex()}"
@@ -46,24 +67,14 @@ class ClaimSender:
             root_id=task_id,
             ignore_result=True,
         )
-        try:
-            self._connected().publish(
-                message.body,
-                routing_key=self._queue.name,
-                headers=message.headers,
-                serializer="json",
-                delivery_mode=1,  # the lease, not the broker, is what survives a crash
-                correlation_id=task_id,
-            )
-        except Exception:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            with suppress(Exception):
-                producer.connection.collect()
+        producer.publish(
+            message.body,
+            routing_key=self._queue.name,
+            headers=message.headers,
+            serializer="json",
+            delivery_mode=1,  # the lease, not the broker, is what survives a crash
+            correlation_id=task_id,
+        )
 
     def _connected(self) -> Producer:
         if self._producer is None:

@@ -88,3 +88,15 @@ def test_a_message_delivered_twice_does_nothing_the_second_time(project, site, r
 def message_for(redis, key, url):
     records = map(json.loads, redis.hvals(key))
     return next((each for each in records if url in each[0]["headers"]["argsrepr"]), None)
+
+
+def test_a_claims_message_runs_with_no_copy_in_the_broker(project, site):
+    held = HeldPage(site, "/", [])
+    crawl = project.start("crawl", held.url, *FAST)
+    held.wait_for_request()
+    redis = project.services.redis
+    assert redis.info("commandstats")["cmdstat_brpop"]["calls"]
+    assert not redis.exists(f"{KEY_PREFIX}unacked")
+    held.release()
+    project.finish(crawl)
+    assert "without the broker" not in project.logs()

@@ -51,8 +51,9 @@ def inline_crawler(directory, redis_url, threads=8, **settings):
     settings = Settings(dir=directory, redis_url=redis_url, **settings)
     with Services(settings, threads=threads + 8) as services, ThreadPoolExecutor(threads) as pool:
 
-        def publish(claims):
-            pool.submit(worker.feeder.run, [claim.token for claim in claims])
+        def publish(batches):
+            for claims in batches:
+                pool.submit(worker.feeder.run, [claim.token for claim in claims])
 
         crawler = InlineCrawler(services)
         worker = Worker(services, "inline", threads, publish, lambda *_: None)

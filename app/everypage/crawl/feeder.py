@@ -24,7 +24,7 @@ from everypage.frontier.shard import Shard
 from everypage.model.entry import Run
 from everypage.model.settings import mask_passwords
 
-Publish = Callable[[Sequence[Claim]], None]
+Publish = Callable[[Sequence[Sequence[Claim]]], None]  # a message for each inner sequence
 
 _LOOK_SECONDS = 1.0
 _UNDELIVERED_SECONDS = 3
@@ -136,8 +136,8 @@ class Feeder:
         self._fed_at = time.monotonic()
         due_at = 0 if len(claimed.claims) == wanted else self._fed_at + claimed.wait_ms / 1000
         self._look_at[shard.number] = min(self._look_at[shard.number], due_at)
-        for start in range(0, len(claimed.claims), self._batch):
-            self._dispatch(claimed.claims[start : start + self._batch])
+        if claimed.claims:
+            self._dispatch(claimed.claims)
 
     def _claim(
         self, shard: Shard, wanted: int, only: tuple[Run, str] | None = None
@@ -150,14 +150,14 @@ class Feeder:
             self._pending[claim.token] = _Pending(claim, lease, asked_at)
         return claimed
 
-    def _dispatch(self, batch: Sequence[Claim]) -> None:
+    def _dispatch(self, due: Sequence[Claim]) -> None:
         if time.monotonic() >= self._bypass_until:
             try:
-                self._publish(batch)
+                self._publish([due[n : n + self._batch] for n in range(0, len(due), self._batch)])
                 return
             except Exception as error:
                 self._bypass_broker(mask_passwords(str(error)))
-        for claim in batch:
+        for claim in due:
             self._executor.submit(self.run, [claim.token])
 
     def _run_undelivered(self) -> None:
