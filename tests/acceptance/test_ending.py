@@ -62,17 +62,16 @@ def test_a_message_delivered_twice_does_nothing_the_second_time(project, site, r
     site.page("/", ["/held"])
     held = HeldPage(site, "/held", ["/last"])
     last = HeldPage(site, "/last")
-    crawl = project.start("crawl", site.url(), *FAST, "--timeout", 200)
-    held.wait_for_request()
     with redis_server.client() as redis:
-        unacknowledged = f"{KEY_PREFIX}unacked"
-        message, _, queue_name = wait_until(lambda: message_for(redis, unacknowledged, held.url))
-        queue = KEY_PREFIX + queue_name
+        with redis.monitor() as monitor:
+            crawl = project.start("crawl", site.url(), *FAST, "--timeout", 200)
+            held.wait_for_request()
+            queue, message = published_for(monitor, held.url)
 
         def deliver_again(tag):
             message["properties"]["delivery_tag"] = tag
             redis.lpush(queue, json.dumps(message))
-            wait_until(lambda: not redis.exists(queue) and not redis.hexists(unacknowledged, tag))
+            wait_until(lambda: not redis.exists(queue))
 
         deliver_again("while it runs")
         held.release()
@@ -85,9 +84,11 @@ def test_a_message_delivered_twice_does_nothing_the_second_time(project, site, r
     assert [page["attempts"] for page in project.export()] == [1, 1, 1]
 
 
-def message_for(redis, key, url):
-    records = map(json.loads, redis.hvals(key))
-    return next((each for each in records if url in each[0]["headers"]["argsrepr"]), None)
+def published_for(monitor, url):
+    commands = (seen["command"] for seen in monitor.listen())
+    push = next(each for each in commands if each.startswith("LPUSH") and url in each)
+    _, queue, message = push.split(" ", 2)
+    return queue, json.loads(message)
 
 
 def test_a_claims_message_runs_with_no_copy_in_the_broker(project, site):
