@@ -72,7 +72,7 @@ class Revisit:
         if turn.context.extractor.wanted:
             result.extraction = extraction_of(last)
         links = [
-            link if link.verdict == Verdict.NOFOLLOW else link._replace(verdict=Verdict.ADMITTED)
+            link if link.verdict == Verdict.NOFOLLOW else link.judged(Verdict.ADMITTED)
             for link in unpack_links(last.link_marks, last.link_urls)
         ]
         return Reading(result, links)

@@ -180,4 +180,4 @@ class Trial:
                 return Verdict.MAX_LINKS
             return scope.judge(link.url, 1, prefixes_of, listing=link.listing)
 
-        return [link._replace(verdict=verdict(n, link)) for n, link in enumerate(reading.links)]
+        return [link.judged(verdict(n, link)) for n, link in enumerate(reading.links)]

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from sqlalchemy import Connection
 
 from everypage.crawl.duty import Duty
-from everypage.crawl.feeder import Feeder
 from everypage.crawl.services import Services
 from everypage.frontier import claims, keys, nodes, outbox
 from everypage.frontier.connection import REDIS_TROUBLE
@@ -29,6 +28,9 @@ from everypage.store.database import Database
 from everypage.store.ledger import Ledger, entry_of
 from everypage.store.roots import add_own_hosts
 from everypage.store.statements import AnyRow, from_ms, to_json
+
+if TYPE_CHECKING:  # a writer needs no HTTP client
+    from everypage.crawl.feeder import Feeder
 
 Page = dict[str, Any]
 Deliver = Callable[[Mapping[str, Page | BadInput]], None]  # by task id
@@ -57,7 +59,7 @@ def find_job(database: Database, name: str | None) -> StoredJob:
     )
 
 
-def ask(services: Services, feeder: Feeder, commits: GroupCommit, call: Call) -> Page | None:
+def ask(services: Services, feeder: "Feeder", commits: GroupCommit, call: Call) -> Page | None:
     """The stored result, or None once the caller is recorded as waiting for one."""
     stored = find_job(services.database, call.job)
     url = typed_url(call.url, stored.job.drop_params)

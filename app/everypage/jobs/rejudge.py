@@ -1,7 +1,5 @@
 """Admits links that narrower limits had left out, from the stored pages and with no request."""
 
-from msgspec.structs import replace
-
 from everypage.crawl.context import JobContext
 from everypage.crawl.links import entry_for, judge, link_depth
 from everypage.model.links import count_left_out, overrule, unpack_links
@@ -31,7 +29,7 @@ def _rejudge(ledger: Ledger, context: JobContext, page: AnyRow) -> None:
         is_target = link.url == page.redirect_to
         depth = page.depth if is_target else link_depth(link, page.depth)
         if link.verdict != Verdict.ADMITTED:
-            link = link._replace(verdict=judge(context, link, position, depth))
+            link = link.judged(judge(context, link, position, depth))
             if link.verdict == Verdict.ADMITTED:
                 entry = entry_for(context, link, depth, page.fingerprint)
                 entries.append(replace(entry, meta=page.meta) if is_target else entry)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from everypage.model.compression import compress, decompress
 from everypage.model.reason import Verdict
@@ -13,10 +14,13 @@ _LISTING_BIT = 0x80
 _VERDICT_BITS = 0x7F
 
 
-class Link(NamedTuple):
+class Link(Struct, frozen=True, gc=False):
     url: str
     verdict: Verdict
     listing: bool = False  # names a sitemap rather than a page
+
+    def judged(self, verdict: Verdict) -> "Link":
+        return Link(self.url, verdict, self.listing)
 
     @property
     def mark(self) -> bytes:

@@ -1,6 +1,7 @@
 """Bytes to text, and a page's tree to the text that a reader sees."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Set
 
 from lxml import etree
@@ -50,7 +51,10 @@ def as_utf8(body: bytes, encoding: str) -> bytes:
     """Valid UTF-8 for libxml2, whose own decoders end the document at the first invalid byte."""
     if encoding in ("utf-8", "cp1252") and body.isascii():
         return body
-    return decode(body, encoding).encode()
+    text = decode(body, encoding)
+    if encoding == "utf-8" and "\ufffd" not in text:  # looking costs far less than encoding
+        return body.removeprefix(BOM_UTF8)
+    return text.encode()
 
 
 def title_of(tree: HtmlElement) -> str | None:
