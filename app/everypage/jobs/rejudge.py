@@ -1,5 +1,7 @@
 """Admits links that narrower limits had left out, from the stored pages and with no request."""
 
+from msgspec.structs import replace
+
 from everypage.crawl.context import JobContext
 from everypage.crawl.links import entry_for, judge, link_depth
 from everypage.model.links import count_left_out, overrule, unpack_links
