@@ -17,6 +17,8 @@ SEEDS_LEFT_OUT = "seeds_left_out"
 
 _PART_SEEDS = 10_000
 _PART_CHARACTERS = 2 * 2**20
+# Fingerprints are random, so each commit rewrites much of their index however little it holds.
+_PARTS_PER_COMMIT = 4
 _SEED = Trail(seed=True)
 
 
@@ -35,8 +37,11 @@ def pack_parts(seeds: Iterable[Seed]) -> Iterator[tuple[bytes, int]]:
 
 
 def seed_all(database: Database, job_id: int) -> None:
-    while seed_step(database, job_id):
-        time.sleep(0.002)  # SQLite's lock has no queue, and a writer may be waiting
+    def several_parts(ledger: Ledger) -> bool:
+        return all(_admit_next_part(ledger) for _ in range(_PARTS_PER_COMMIT))
+
+    while in_ledger(database, job_id, several_parts):
+        time.sleep(0.1)  # SQLite's lock has no queue, and a waiting writer tries this often
 
 
 def seed_step(database: Database, job_id: int) -> bool:
