@@ -30,9 +30,8 @@ def recount_contents(connection: Connection, run: Run) -> None:
     after = 0
     while pages := connection.execute(step.where(urls.c.cursor_number > after)).all():
         for page in pages:
-            with suppress(
-                ValueError
-            ):  # damage that is yet to be repaired must not stop this repair
+            # Damage that is yet to be repaired must not stop this repair.
+            with suppress(ValueError):
                 for verdict, count in count_left_out(page.link_marks).items():
                     totals[f"left_out:{verdict.rule}"] += count
                 totals[PROBLEMS] += len(msgspec.json.decode(page.problems or "[]"))
