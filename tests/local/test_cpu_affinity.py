@@ -26,9 +26,11 @@ def test_only_a_busy_worker_is_bound_and_it_leaves_a_core_that_it_shares(
 
 
 BIND_AND_RELEASE = """
-import os, threading, time
+import os, sys, threading, time
 from everypage.local.cpu_affinity import CoreKeeper
 
+if os.fork():  # as a worker is of the command
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 other = threading.Thread(target=threading.Event().wait, daemon=True)
 other.start()
 keeper = CoreKeeper()
@@ -36,7 +38,8 @@ for own_share in (1, 0):
     began, before = time.monotonic(), time.process_time()
     time.process_time = lambda: before + own_share * (time.monotonic() - began + 100)
     keeper.step()
-    print(len(os.sched_getaffinity(other.native_id)), os.sched_getscheduler(other.native_id))
+    for thread in (0, other.native_id):
+        print(len(os.sched_getaffinity(thread)), os.sched_getscheduler(thread))
 """
 
 
@@ -44,4 +47,4 @@ for own_share in (1, 0):
 def test_every_thread_is_bound_while_busy_and_set_free_afterwards():
     done = subprocess.run([sys.executable, "-c", BIND_AND_RELEASE], capture_output=True, text=True)
     cores = len(os.sched_getaffinity(0))
-    assert done.stdout == f"1 {os.SCHED_BATCH}\n{cores} {os.SCHED_OTHER}\n", done.stderr
+    assert done.stdout == 2 * f"1 {os.SCHED_BATCH}\n" + 2 * f"{cores} {os.SCHED_OTHER}\n", done.stderr

@@ -6,7 +6,6 @@ handing the GIL to each other and refilling caches.
 
 import os
 import random
-import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -63,7 +62,8 @@ class CoreKeeper:
         cores, policy = (
             (self._allowed, os.SCHED_OTHER) if core is None else ({core}, os.SCHED_BATCH)
         )
-        for thread in threading.enumerate():
+        # Not by `native_id`: after a fork, the main thread's is still the parent's.
+        for thread_id in map(int, os.listdir("/proc/self/task")):
             with suppress(OSError):  # it has ended, or a sandbox forbids this
-                os.sched_setaffinity(thread.native_id or 0, cores)
-                os.sched_setscheduler(thread.native_id or 0, policy, os.sched_param(0))
+                os.sched_setaffinity(thread_id, cores)
+                os.sched_setscheduler(thread_id, policy, os.sched_param(0))
