@@ -6,7 +6,7 @@ from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
 import everypage
-from everypage.links.anchors import anchors_in
+from everypage.links.step import anchors_in
 from everypage.local.site import Reply, Site
 from everypage.model.job import Job
 from everypage.parse.document import read_document

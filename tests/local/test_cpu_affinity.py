@@ -47,4 +47,6 @@ for own_share in (1, 0):
 def test_every_thread_is_bound_while_busy_and_set_free_afterwards():
     done = subprocess.run([sys.executable, "-c", BIND_AND_RELEASE], capture_output=True, text=True)
     cores = len(os.sched_getaffinity(0))
-    assert done.stdout == 2 * f"1 {os.SCHED_BATCH}\n" + 2 * f"{cores} {os.SCHED_OTHER}\n", done.stderr
+    assert done.stdout == 2 * f"1 {os.SCHED_BATCH}\n" + 2 * f"{cores} {os.SCHED_OTHER}\n", (
+        done.stderr
+    )

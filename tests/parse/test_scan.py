@@ -21,6 +21,8 @@ ELEMENTS = [
     *("<link rel='x next' href=@>", "<link rel=alternate hreflang=de href=@>"),
     *("<meta name=robots content=noindex>", "<META NAME=' everypage' content=nofollow />"),
     *("<meta http-equiv=refresh content='0;url=/r'>", "<title>@</title>", "<title> a\n<b>@"),
+    *("<meta name='&#82;obots' content=none>", "<meta name=other content=none>"),
+    "<meta http-equiv=' REFRESH' content='0;url=/s'>",
 ]
 VALUES = ["/p#", "'q #'", '"?a=#&amp;b&copy=1&copy"', "é#", '""', '" /s\r\n#\t"', "&#x2f;#&#0;"]
 VALUES += ["'&notit;&#128;&#xD800;#'", "http://[#", "\ufeff#", "'\f#\x01\r'", "&lt#&amp"]
@@ -54,7 +56,9 @@ def facts(body, needs_tree):
 def assert_read_alike(bodies, least_share_scanned):
     for body in bodies:
         assert facts(body, needs_tree=False) == facts(body, needs_tree=True), body[:2000]
-    assert sum(scan(body) is not None for body in bodies) >= least_share_scanned * len(bodies)
+    assert sum(
+        scan(body, JOB.user_agent) is not None for body in bodies
+    ) >= least_share_scanned * len(bodies)
 
 
 def test_generated_markup_reads_alike():
@@ -70,7 +74,7 @@ def test_real_pages_read_alike():
 
 
 def test_a_page_that_could_take_quadratic_time_is_left_to_the_tree():
-    assert scan(b"<b>" * 20_000 + b"<title>x</title>" * 20_000) is None
+    assert scan(b"<b>" * 20_000 + b"<title>x</title>" * 20_000, JOB.user_agent) is None
 
 
 def test_links_after_the_end_of_the_page_keep_their_order():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from everypage.model.job import Job
 from everypage.model.url import canonical
 from everypage.scope.traps.detect import page_digest, suspect
-from everypage.scope.traps.sampling import MAX_GAP, PROOF_PAGES, Sampler
+from everypage.scope.traps.sampling import COUNT_EVERY, PROOF_PAGES, Sampler
 
 SITE = "http://a.test"
 JOB = Job(name="test")
@@ -28,13 +28,14 @@ def crawl(start, page_at, limit):
     while waiting and fetched < limit:
         url = waiting.popleft()
         family = suspect(url, JOB)
-        if family and repeats[family.pattern] >= family.budget:
+        count = repeats[family.pattern] if family and sampler.needs_count(family) else 0
+        if family and count >= family.budget:
             trapped.add(family.pattern)
             continue
         fetched += 1
         text, references = page_at(url.removeprefix(SITE))
         links = [canonical(reference, url) for reference in references]
-        if family and sampler.compares(family, repeats[family.pattern]):
+        if family and sampler.compares(family, count):
             key = family.pattern, page_digest(family, url, f"Home Shop {text} © 2026 Acme", links)
             repeats[family.pattern] = max(0, repeats[family.pattern] + (1 if key in marks else -1))
             marks.add(key)
@@ -121,19 +122,19 @@ def test_an_endless_site_ends_and_names_its_pattern(name):
 def test_a_listing_that_turns_endless_ends_although_it_was_sampled(real):
     site = numbered("/list?page=", lambda n: word(n) if n <= real else "No results")
     fetched, trapped = crawl(*site, limit=1000)
-    assert trapped and fetched <= real + JOB.trap_budget + 2 * (MAX_GAP + 1)
+    assert trapped and fetched <= real + 2 * JOB.trap_budget + COUNT_EVERY
 
 
 @pytest.mark.parametrize("length", [16, 64, 200])
 def test_a_listing_that_starts_over_ends_although_it_was_sampled(length):
     fetched, trapped = crawl(*numbered("/list?page=", lambda n: word(n % length)), limit=2000)
-    assert trapped and fetched <= 3 * length + 2 * JOB.trap_budget
+    assert trapped and fetched <= length + JOB.trap_budget + 60 * length**0.5
 
 
 def test_a_family_is_sampled_only_until_its_first_repeat():
     sampler, family = Sampler(), suspect(f"{SITE}/list?page=1", JOB)
     compared = [sampler.compares(family, 0) for _ in range(1000)]
-    assert all(compared[:PROOF_PAGES]) and 60 < sum(compared) < 250
+    assert all(compared[:PROOF_PAGES]) and 25 < sum(compared) < 70
     assert all(sampler.compares(family, repeats) for repeats in [1] + [0] * 100)
 
 

@@ -1,5 +1,6 @@
 """The `everypage` command. A command's module is imported only to run it, so `--help` is quick."""
 
+import gc
 import sys
 from difflib import get_close_matches
 from importlib import import_module
@@ -93,7 +94,9 @@ def main() -> None:
         everypage(prog_name="everypage")
     from everypage.local.spares import dismiss_spares, fork_spares
 
+    gc.disable()  # importing makes next to no garbage
     import_module(f"everypage.cli.{_MODULES[sys.argv[1]]}")
+    gc.enable()
     fork_spares(2)  # the writer and the first worker
     try:
         everypage(prog_name="everypage")

@@ -72,8 +72,13 @@ def run_to_end(services: Services, stored: StoredJob, config: WorkerConfig) -> J
     if others:
         say(f"These unfinished jobs run too, unless you pause them: {', '.join(others)}")
     started_at = time.monotonic()
+    # With more workers it needs a core of its own, and sinks have a log to keep.
+    write_here = config.workers == 1 and not stored.job.sinks
     try:
-        with running_stack(services, config) as stack, Progress(services) as progress:
+        with (
+            running_stack(services, config, write_here=write_here) as stack,
+            Progress(services) as progress,
+        ):
             status = follow_to_end(services, stack, job_id, progress.on_status, progress.on_trouble)
             await_sinks(services, stack, status.stored)
             _audit(services, stack, stored, progress)

@@ -158,8 +158,12 @@ def finish(
     *,
     cookies: tuple[Cookie, ...] = (),
     trap: tuple[str, bytes] | None = None,
+    company: int = 1,
 ) -> str:
-    """Returns a letter per link: k(nown), q(ueued) or s(pilled to the ledger)."""
+    """Returns a letter per link: k(nown), q(ueued) or s(pilled to the ledger).
+
+    It waits a moment until `company` pages can be finished in one round trip.
+    """
     pattern, page_hash = trap or ("", b"")
     word, *letters = shard.run_together(
         "transitions/finish",
@@ -173,6 +177,7 @@ def finish(
         pattern.encode(),
         page_hash,
         join(packed_links),
+        company=company,
     )
     _require_lease(word)
     return str(letters[0].decode())

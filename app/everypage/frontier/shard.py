@@ -101,14 +101,14 @@ class Shard:
         except NoScriptError:
             return command("EVALSHA", self._load(script), *rest)
 
-    def run_together(self, script: str, *arguments: bytes) -> Any:
+    def run_together(self, script: str, *arguments: bytes, company: int = 1) -> Any:
         """As `run`, for a script that serves several threads in one call: see together.lua."""
         packed = join(arguments)
         if len(packed) > _MAX_SHARED_BYTES:
             return Coalescer(partial(self._run_for_all, script)).ask(packed)
         if not (coalescer := self._coalescers.get(script)):
             coalescer = self._coalescers[script] = Coalescer(partial(self._run_for_all, script))
-        return coalescer.ask(packed)
+        return coalescer.ask(packed, company)
 
     def _run_for_all(self, script: str, callers: list[bytes]) -> Any:
         return self.run(script, *callers)

@@ -49,6 +49,7 @@ class Applied:
     finals: dict[Run, list[tuple[bytes, str]]] = field(default_factory=dict)  # URLs' statuses
     unloaded_shards: set[int] = field(default_factory=set)  # they have rows that Redis lacks
     wakeups: set[str] = field(default_factory=set)  # channels, named by commit hooks
+    queued: int = 0  # links that went straight into the frontier
     nudged: bool = False  # someone has changed SQL behind the writer's back
     drained: bool = False  # some pass now has no open row
 
@@ -125,6 +126,7 @@ def _apply(ledger: Ledger, events: Sequence[Event], applied: Applied) -> None:
     record_activity(ledger, events, new_rows)
     applied.unloaded_shards |= ledger.unloaded_shards
     applied.wakeups |= ledger.wakeups
+    applied.queued += sum(len(event.queued) for event in events)
     applied.drained |= ledger.stored.open_urls + ledger.totals[OPEN] == 0
 
 

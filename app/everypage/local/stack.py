@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +23,7 @@ _TEND_INTERVAL_SECONDS = 0.2
 class Stack:
     """Runs `roles`, and Redis if it is embedded, unless another command on the directory does.
 
+    `around_roles` is entered once Redis answers, and left after the roles have stopped.
     `before_redis_stops` is called when this is the last command to leave the embedded Redis:
     after the roles have stopped, and while Redis still answers.
     """
@@ -32,11 +33,13 @@ class Stack:
         settings: Settings,
         roles: Sequence[Role],
         *,
+        around_roles: AbstractContextManager[None] | None = None,
         before_redis_stops: Callable[[], None] | None = None,
         grace_seconds: float = 15,
     ) -> None:
         self._settings = settings
         self._roles = roles
+        self._around_roles = around_roles
         self._before_redis_stops = before_redis_stops
         self._grace_seconds = grace_seconds
         self._children: list[Child] = []
@@ -78,6 +81,8 @@ class Stack:
             # If we are killed, Redis stays for the moment that our roles take to wind down.
             keep_alive_fds = [shared.keep_alive.fileno()]
 
+        if self._around_roles:
+            cleanup.enter_context(self._around_roles)
         if roles := [RoleChild(role, run_dir, log_dir, keep_alive_fds) for role in self._roles]:
             self._children += roles
             cleanup.callback(stop_roles, roles, self._grace_seconds)

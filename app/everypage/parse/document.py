@@ -100,18 +100,18 @@ def read_document(
 
 def _read_html(
     document: Document, url: str, headers: Mapping[str, str], job: Job, needs_tree: bool
-) -> HtmlElement:
-    """Returns a tree with the page's `meta` and `link` elements."""
+) -> HtmlElement | None:
+    """Returns a tree with the page's `meta` and `link` elements, if any of them matters."""
     body = document.body
     document.encoding = encoding = encoding_of(url, body, document.content_type)
-    # A scan replaces invalid bytes itself, so UTF-8 need not be checked first.
-    outline = None if needs_tree else scan(body if encoding == "utf-8" else as_utf8(body, encoding))
+    outline = None
+    if not needs_tree:  # a scan replaces invalid bytes itself, so UTF-8 need not be checked first
+        outline = scan(body if encoding == "utf-8" else as_utf8(body, encoding), job.user_agent)
     if outline is None:
         document.tree = tree = parse_html(as_utf8(body, encoding))
-        outline = Outline(list(references_in(tree)), tree)
-    references, head = outline
-    document.base_url = base_url_of(head, url)
-    document.title = title_of(head)
+        outline = Outline(list(references_in(tree)), title_of(tree), tree)
+    references, document.title, head = outline
+    document.base_url = url if head is None else base_url_of(head, url)
     document.resolver = resolver = LinkResolver(document.base_url, job.drop_params, encoding)
     document.references = references
     if refresh := refresh_target(headers.get("refresh", "")):
@@ -119,7 +119,7 @@ def _read_html(
     if len(document.base_url) * len(references) > _MAX_RESOLVED_BYTES:
         raise UnreadableBody(Reason.TOO_LARGE, "its links, each with its base URL, exceed 128 MiB")
     document.links, document.malformed = resolver.all(references), resolver.malformed
-    if reference := canonical_reference(head):
+    if head is not None and (reference := canonical_reference(head)):
         document.canonical = resolver.one(reference)
     if len(document.links) <= _MAX_SHELL_LINKS and document.tree is not None:
         document.needs_javascript = _is_shell(document.tree)

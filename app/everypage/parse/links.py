@@ -1,7 +1,7 @@
 """The links of a page, as canonical URLs. A malformed link is noted, and costs only itself."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import quote
 
@@ -18,6 +18,7 @@ _ABSOLUTE = re.compile(r"https?://[^/\\]")
 _STARTS_WITH_NAME = re.compile(r"[\w.~-]++(?:[/?#]|\Z)", re.ASCII)
 _STARTS_AT_ROOT = re.compile(r"/[\w~-]", re.ASCII)
 _MAX_CACHED_CHARS = 400
+_ANY_ORIGIN = "http://site"
 _OTHER_SCHEME = re.compile(r"[\0- ]*+(?!https?:)[a-z][a-z0-9+.\-]*+:", re.IGNORECASE)
 _REFRESH = re.compile(r"\s*+[\d.]++(?=[\s;,])\s*+[;,]?\s*+(?:url\s*=\s*)?(.+)", re.I | re.DOTALL)
 
@@ -37,8 +38,11 @@ class LinkResolver:
     def all(self, references: Iterable[str]) -> list[str]:
         """The valid links, each once, in order."""
         links: dict[str, None] = {}
+        origin, path_of = self._origin, _paths_from_root(self._drop_params)
         for reference in references:
-            if link := self.one(reference):
+            if len(reference) <= _MAX_CACHED_CHARS and (path := path_of(reference)):
+                links[origin + path] = None
+            elif link := self.one(reference):
                 links[link] = None
             elif not _OTHER_SCHEME.match(reference):  # `mailto:` is sound, but no page
                 self.reject(reference)
@@ -49,9 +53,8 @@ class LinkResolver:
         self.malformed.append(quoted(reference))
 
     def one(self, reference: str) -> str | None:
-        is_short = len(reference) <= _MAX_CACHED_CHARS
-        if is_short and (plain := _plain_parts(reference)):
-            start, path = plain
+        if plain := _PLAIN.fullmatch(reference):
+            start, path = plain.groups()
             if start == "/":
                 return f"{self._origin}/{path}"
             if start or path:
@@ -121,10 +124,20 @@ def canonical_reference(tree: HtmlElement) -> str | None:
     return None
 
 
-@lru_cache(maxsize=8192)
-def _plain_parts(reference: str) -> tuple[str, ...] | None:
-    plain = _PLAIN.fullmatch(reference)
-    return plain.groups() if plain else None
+@lru_cache(maxsize=8)
+def _paths_from_root(drop_params: tuple[str, ...]) -> Callable[[str], str | None]:
+    """For a reference that starts at the root: what follows the origin, on any page of any site."""
+
+    @lru_cache(maxsize=8192)
+    def path_of(reference: str) -> str | None:
+        if not (_STARTS_AT_ROOT.match(reference) and reference.isascii()):
+            return None
+        if plain := _PLAIN.fullmatch(reference):
+            return f"/{plain[2]}"
+        link = _link(reference, _ANY_ORIGIN, drop_params)
+        return link and link.removeprefix(_ANY_ORIGIN)
+
+    return path_of
 
 
 def _link(reference: str, base: str | None, drop_params: tuple[str, ...]) -> str | None:

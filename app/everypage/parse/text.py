@@ -77,9 +77,13 @@ def as_utf8(body: bytes, encoding: str) -> bytes:
 def title_of(tree: HtmlElement) -> str | None:
     for title in tree.iter("title"):
         if next(title.iterancestors("svg", "math", "template"), None) is None:
-            words = (title.text or "").split(maxsplit=_MAX_TITLE_CHARS)[:_MAX_TITLE_CHARS]
-            return _UNPRINTABLE.sub("", " ".join(words))[:_MAX_TITLE_CHARS].strip() or None
+            return clean_title(title.text or "")
     return None
+
+
+def clean_title(text: str) -> str | None:
+    words = text.split(maxsplit=_MAX_TITLE_CHARS)[:_MAX_TITLE_CHARS]
+    return _UNPRINTABLE.sub("", " ".join(words))[:_MAX_TITLE_CHARS].strip() or None
 
 
 def visible_text(tree: HtmlElement, hidden: Set[str] = HIDDEN_TAGS) -> str:

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from secrets import token_urlsafe
 
 from everypage.fetch.chromium import can_render
@@ -27,6 +28,7 @@ from everypage.worker.leases import Lease, LeaseKeeper
 from everypage.worker.parse_response import Parsed
 
 _COMPARE_CLOCKS_SECONDS = 60
+_FINISHED_TOGETHER = 12
 
 
 class Cluster:
@@ -40,6 +42,7 @@ class Cluster:
         self.browser = (
             BrowserState(self.settings.browser_tabs) if can_render(self.settings) else None
         )
+        self.short_of_cpu = False  # then a thread that waits for others wastes no time
         self._leases = leases
         self._claimant = claimant
         self._contexts = JobContexts(services)
@@ -126,8 +129,9 @@ class Cluster:
         packed_links: Sequence[bytes],
         cookies: tuple[Cookie, ...],
     ) -> str:
-        result, trap = parsed.result, parsed.trap
-        return lease.report(frontier.finish, result, note, packed_links, cookies=cookies, trap=trap)
+        company = min(_FINISHED_TOGETHER, len(self._leases.held())) if self.short_of_cpu else 1
+        finish = partial(frontier.finish, cookies=cookies, trap=parsed.trap, company=company)
+        return lease.report(finish, parsed.result, note, packed_links)
 
     def retry(
         self, lease: Lease, job: Job, attempt: Attempt, note: HostNote, back_off_ms: int | None

@@ -87,6 +87,8 @@ class Feeder:
     def run(self, tokens: Sequence[str]) -> list[Outcome]:
         """Run the claims of one message. Tokens that are not pending here are passed over."""
         taken = [each for token in tokens if (each := self._pending.pop(token, None))]
+        if len(taken) == 1:
+            return [self._run(taken[0])]
         others = [self._executor.submit(self._run, each) for each in taken[1:]]
         first = [self._run(each) for each in taken[:1]]
         wait(others)
@@ -153,6 +155,7 @@ class Feeder:
         now, cpu = time.monotonic(), time.process_time()
         is_busy = cpu - self._cpu_when_fed > _BUSY_CPU_SHARE * (now - self._fed_at)
         self._fed_at, self._cpu_when_fed = now, cpu
+        self._cluster.short_of_cpu = is_busy and self.busy > self._threads // 2
         self._linger_seconds = _BUSY_LINGER_SECONDS if is_busy else _LINGER_SECONDS
         self._worth_claiming = max(self._batch, self._threads * (3 if is_busy else 1) // 4)
 

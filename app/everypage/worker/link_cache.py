@@ -75,11 +75,15 @@ class LinkCache:
             context.notice_page(page.url)
         parent, marks, handed, offered = page.key, [], [], Admissions(known)
         timed = context.scope.has_regexes
+        deeper, nofollow = page.depth + 1, Verdict.NOFOLLOW
         for position, link in enumerate(links):
-            depth = link_depth(link, page.depth)
-            is_plain = not link.follow_up or _is_spiders_plain_get(link.follow_up.options)
-            remembered = known.get(link.url) if is_plain else None
-            if remembered and remembered[0] <= depth and link.verdict != Verdict.NOFOLLOW:
+            depth = link_depth(link, page.depth) if link.is_sitemap else deeper
+            if (
+                (remembered := known.get(link.url))
+                and remembered[0] <= depth
+                and link.verdict != nofollow
+                and (not link.follow_up or _is_spiders_plain_get(link.follow_up.options))
+            ):
                 marks.append(remembered[1])
                 continue
             started = time.monotonic() if timed else 0

@@ -249,10 +249,11 @@ def _exhausted_trap(ctx: FetchContext) -> str | None:
     state = ctx.request.state
     suspect = None if state.seed or state.check_only else detect.suspect(ctx.request.url, ctx.job)
     if suspect:
-        repeats = ctx.cluster.trap_repeats(ctx.lease, ctx.claim.run, suspect.pattern)
+        sampler, repeats = ctx.context.cached((Sampler, ctx.claim.run), lambda _: Sampler()), 0
+        if sampler.needs_count(suspect):
+            repeats = ctx.cluster.trap_repeats(ctx.lease, ctx.claim.run, suspect.pattern)
         if repeats >= suspect.budget:
             return f"{suspect.rule}: {suspect.pattern}{suspect.doubt}"
-        sampler = ctx.context.cached((Sampler, ctx.claim.run), lambda _: Sampler())
         ctx.compares_page = sampler.compares(suspect, repeats)
     return None
 

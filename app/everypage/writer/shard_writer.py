@@ -107,6 +107,7 @@ class ShardWriter:
 
     def _follow_up(self, applied: Applied) -> None:
         """Tell Redis what a commit means for it. A crash here only costs time or memory."""
+        self._waiting += applied.queued
         for run, finals in applied.finals.items():
             self._waiting -= len(finals)
             if self._memory_is_low or run in self._bloom_runs:

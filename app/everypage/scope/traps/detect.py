@@ -100,8 +100,10 @@ def _own_words(rule: Rule, url: str, text: str) -> set[str]:
         from_url = {word for word in from_url if not word.isdigit()}
     else:
         from_url = normalize.filter_words(query)
-    distinct = " ".join({*prose.split(), *text.split()})
-    return set(re.findall(r"[^\W_]\w*(?:[.,-]\d+)*", distinct)) - from_url
+    pieces = {*prose.split(), *text.split()}
+    words = set(filter(str.isalpha, pieces))  # spares most of them the slow pattern
+    words.update(re.findall(r"[^\W_]\w*(?:[.,-]\d+)*", " ".join(pieces - words)))
+    return words - from_url
 
 
 def _destinations(rule: Rule, url: str, links: Sequence[str]) -> set[str]:

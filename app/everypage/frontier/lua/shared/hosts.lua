@@ -7,9 +7,9 @@ local DOWN_STREAK = 32 -- model/host.py has the same number
 local function load_host(name, run)
   local host = read_hash(key_host(name))
   local delay, concurrency = rule_of(run, name)
-  local runs = {}
+  local runs, match = {}, string.match
   for field in pairs(host) do
-    local other = string.match(field, '^open:(.+)')
+    local other = match(field, '^open:(.+)')
     if other then table.insert(runs, other) end
     if other and other ~= run and config_of(other).state == 'running' then
       local other_delay, other_concurrency = rule_of(other, name)

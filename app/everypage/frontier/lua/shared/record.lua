@@ -3,6 +3,7 @@
 -- Workers report each as a span, {start, end}, when its lease ends, so spans come out of order
 -- and each is compared with the latest few.
 local SPAN_BYTES, SPANS_PER_SLOT, MOST_SPANS = 16, 4, 256
+local SPANS_FOR_RATE = 8
 
 local function peak_of(starts, ends)
   table.sort(starts)
@@ -13,6 +14,19 @@ local function peak_of(starts, ends)
     peak = math.max(peak, started - ended)
   end
   return peak
+end
+
+-- With no lease out, every span to come starts after all of these. So only the one that started
+-- last can still matter, for the gap.
+local function still_needed(kept)
+  local from, latest = #kept - SPANS_FOR_RATE * SPAN_BYTES + 1, 0
+  if from <= 1 then return kept end
+  local latest_at = from
+  for at = 1, #kept, SPAN_BYTES do
+    local start = struct.unpack('>d', kept, at)
+    if start >= latest then latest, latest_at = start, at end
+  end
+  return string.sub(kept, math.min(from, latest_at))
 end
 
 local function record_requests(host, spans)
@@ -34,6 +48,7 @@ local function record_requests(host, spans)
     local room = math.min(SPANS_PER_SLOT * host.concurrency, MOST_SPANS)
     kept = string.sub(kept .. struct.pack('>dd', from, to), -room * SPAN_BYTES)
   end
+  if number(host.slots) == 0 then kept = still_needed(kept) end
   local key = key_host(host.name)
   call('HSET', key, 'requests', number(host.requests) + #spans, 'spans', kept,
     'most_at_once', most, 'gap', host.delay)

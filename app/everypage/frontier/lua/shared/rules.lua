@@ -1,6 +1,6 @@
 -- Includes: clock
 -- A run's configuration, and the rule that it sets for one slot key.
-local configs = {}
+local configs, parsed_rules = {}, {}
 
 -- Empty for a run that this shard does not have.
 local function config_of(run)
@@ -22,6 +22,11 @@ local function rule_of(run, slot_key)
       name = string.match(name, '^[^.]*%.(.+)$')
     end
   end
-  local delay, concurrency, group = string.match(rule or config.rule or '0 1 -', '(%d+) (%d+) (.+)')
-  return tonumber(delay), tonumber(concurrency), group
+  rule = rule or config.rule or '0 1 -'
+  if not parsed_rules[rule] then
+    local delay, concurrency, group = string.match(rule, '(%d+) (%d+) (.+)')
+    parsed_rules[rule] = { tonumber(delay), tonumber(concurrency), group }
+  end
+  local parsed = parsed_rules[rule]
+  return parsed[1], parsed[2], parsed[3]
 end

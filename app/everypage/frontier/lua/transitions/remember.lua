@@ -5,18 +5,23 @@
 local run = ARGV[2]
 if not (is_live() and is_writer(ARGV[1]) and config_of(run).state) then return 'not_writer' end
 
-for i = 4, #ARGV do
-  local fingerprint, status = string.sub(ARGV[i], 1, 16), string.sub(ARGV[i], 17)
-  local current = call('HGET', key_status(run), fingerprint)
+local given, ended, statuses = {}, {}, {}
+for i = 4, #ARGV do given[i - 3] = string.sub(ARGV[i], 1, 16) end
+if #given == 0 then return 'ok' end
+for i, current in ipairs(call('HMGET', key_status(run), unpack(given))) do
   if current ~= 'waiting' and current ~= 'running' then
-    if ARGV[3] == 'keep' then
-      call('SADD', key_seen(run), fingerprint)
-      call('HSET', key_status(run), fingerprint, status)
-    else
-      bloom_add(run, fingerprint)
-      call('SREM', key_seen(run), fingerprint)
-      call('HDEL', key_status(run), fingerprint)
-    end
+    ended[#ended + 1] = given[i]
+    statuses[2 * #ended - 1], statuses[2 * #ended] = given[i], string.sub(ARGV[i + 3], 17)
   end
+end
+if #ended == 0 then return 'ok' end
+
+if ARGV[3] == 'keep' then
+  call('SADD', key_seen(run), unpack(ended))
+  call('HSET', key_status(run), unpack(statuses))
+else
+  for _, fingerprint in ipairs(ended) do bloom_add(run, fingerprint) end
+  call('SREM', key_seen(run), unpack(ended))
+  call('HDEL', key_status(run), unpack(ended))
 end
 return 'ok'
