@@ -36,7 +36,13 @@ def _formatter(settings: Settings) -> logging.Formatter:
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         event = getattr(record, "event", {})
-        facts = "".join([_fact(name, value) for name, value in event.items() if value is not None])
+        facts = "".join(
+            [
+                f" {name}={_quoted(value) if isinstance(value, str) and ' ' in value else value}"
+                for name, value in event.items()
+                if value is not None
+            ]
+        )
         line = printable(f"{_time(record)} {record.levelname} {record.getMessage()}{facts}")
         if record.exc_info:
             lines = self.formatException(record.exc_info).splitlines()
@@ -55,10 +61,9 @@ class _Json(logging.Formatter):
         return json.dumps(entry)
 
 
-def _fact(name: str, value: object) -> str:
-    """Quoted if it has spaces, so that a server's words cannot pass for further facts."""
-    text = str(value)
-    return f" {name}={json.dumps(text, ensure_ascii=False) if ' ' in text else text}"
+def _quoted(text: str) -> str:
+    """So that a server's words cannot pass for further facts."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def _time(record: logging.LogRecord) -> str:

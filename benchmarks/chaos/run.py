@@ -40,6 +40,7 @@ class Options:
     seed: int = 1
     outage_seconds: float = 30
     lease_seconds: float = 10
+    max_waiting_urls: int = 10_000_000
 
 
 @dataclass
@@ -82,6 +83,7 @@ def run(options, directory, sql, tell=lambda _: None):
             database_url=url.format(port=sql.port),
             batch=options.batch,
             lease_seconds=options.lease_seconds,
+            max_waiting_urls=options.max_waiting_urls,
         )
         if begun:
             _resume(project, web, journal)

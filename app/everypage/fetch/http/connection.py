@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 from urllib.parse import urlsplit
 
 from urllib3.connection import HTTPConnection
@@ -25,6 +25,7 @@ from everypage.model.resources import PORTS, Shortage
 from everypage.model.response import FetchError
 
 _NO_LOCAL_ADDRESS = (errno.EADDRNOTAVAIL, errno.EADDRINUSE)
+_READ_BUFFER_BYTES = 48 * 1024
 
 
 class Route(NamedTuple):
@@ -106,8 +107,12 @@ class Connection(HTTPConnection):
         assert self.sock is not None
         self.sock.sendall(message)
 
+    def makefile(self, mode: Literal["rb"]) -> object:
+        """For a response, which takes us for its socket. Most pages then come in one read."""
+        return cast(socket.socket, self.sock).makefile(mode, _READ_BUFFER_BYTES)
+
     def read_head(self, method: str) -> RawResponse:
-        response = RawResponse(cast(socket.socket, self.sock), method=method)
+        response = RawResponse(cast(socket.socket, self), method=method)
         try:
             response.begin()
         except BaseException:

@@ -19,6 +19,7 @@ _LENGTH = re.compile(r"[0-9]{1,18}")
 _SINGLE = frozenset({"location", "retry-after", "date", "etag", "last-modified"})
 _COMPRESSED = frozenset({"gzip", "x-gzip", "deflate", "compress", "br", "zstd"})
 _BLANK_LINES = (b"\r\n", b"\n")
+_TO_SPACES = bytes.maketrans(b"\r\0", b"  ")
 
 
 class BadHead(HTTPException):
@@ -77,16 +78,20 @@ class RawResponse(HTTPResponse):
             else:
                 lines.append(line.rstrip())
         self.fields, self.set_cookies = {}, []
-        for line in lines:
-            name, colon, value = line.decode("latin-1").partition(":")
-            if colon:
-                value = value.replace("\r", " ").replace("\0", " ").strip(" \t")
-                self._add(name.strip().lower(), value)
+        for text in b"\n".join(lines).translate(_TO_SPACES).decode("latin-1").split("\n"):
+            name, colon, value = text.partition(":")
+            if not colon:
+                continue
+            name, value = name.strip().lower(), value.strip(" \t")
+            if name == "set-cookie":
+                self.set_cookies.append(value)
+            elif name in self.fields:
+                self._add_repeat(name, value)
+            else:
+                self.fields[name] = value
 
-    def _add(self, name: str, value: str) -> None:
-        if name == "set-cookie":
-            self.set_cookies.append(value)
-        elif name not in self.fields or name == "content-type":  # browsers take the last type
+    def _add_repeat(self, name: str, value: str) -> None:
+        if name == "content-type":  # browsers take the last type
             self.fields[name] = value
         elif name not in _SINGLE:
             # Each X-Robots-Tag may address another crawler, so those keep their own lines.

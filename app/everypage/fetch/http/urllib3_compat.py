@@ -4,6 +4,7 @@ pyproject.toml bounds its version, and tests/fetch/test_private_parts.py fails w
 """
 
 from collections.abc import Hashable
+from contextlib import suppress
 from queue import LifoQueue
 from typing import Any
 
@@ -39,5 +40,7 @@ class KeyedPools:
         self._adapter.close()
 
     def _pool(self, key: Hashable, host: str, port: int) -> Any:
+        with suppress(KeyError):
+            return self._manager.pools[key]
         context = {**self._manager.connection_pool_kw, "scheme": "http", "host": host, "port": port}
         return self._manager.connection_from_pool_key(key, context)

@@ -49,7 +49,8 @@ def recognise(
     address = url.partition("?")[0]
     name = address[address.rfind("/", 0, -1) + 1 :]
     # Nearly every page ends here, so this is kept cheap.
-    if "%" not in name and name not in "\n".join(references):
+    naming_it = [reference.strip() for reference in references if name in reference]
+    if "%" not in name and not any(map(_RELATIVE.match, naming_it)):
         return None
     relative = sorted(set(filter(_RELATIVE.match, map(str.strip, references))))
     if not any(map(_leads_deeper, relative)):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from everypage.scope.traps.detect import Suspect
 
-PROOF_PAGES = 4  # compared before any is left out
+PROOF_PAGES = 3  # compared before any is left out
 COUNT_EVERY = 8  # of the pages that are left out, few are worth a question to the frontier
 _MIN_BUDGET = 50  # a smaller one asks for a trap to be cut sooner than a sample can
 _MAX_GAP = 50
