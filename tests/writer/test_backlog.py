@@ -1,8 +1,9 @@
-"""The rule by which hosts share a window."""
+"""The rule by which hosts share a window, and the cost of finding their rows."""
 
 import pytest
 
-from everypage.writer.backlog import Window
+from everypage.model.request import slot_hash
+from everypage.writer.backlog import Window, unloaded_rows
 
 
 @pytest.mark.parametrize(
@@ -28,3 +29,21 @@ def test_endless_hosts_that_never_move_overdraw_a_window_by_a_bounded_amount(siz
     for _ in range(50_000):
         window.add(window.allowance(0), 0)
     assert size < window.waiting <= most
+
+
+@pytest.mark.parametrize("database_url", ["mysql"], indirect=True)
+def test_a_host_in_the_middle_of_a_backlog_is_reached_without_reading_the_others(services, box):
+    hosts = sorted((f"host{n}.test" for n in range(20)), key=slot_hash)
+    box.admit(*(f"http://{host}/{n}" for host in hosts for n in range(500)))
+
+    def read(sql):
+        def steps():
+            counters = sql.exec_driver_sql("SHOW SESSION STATUS LIKE 'Handler%%'")
+            return sum(int(count) for _, count in counters)
+
+        before = steps()
+        return unloaded_rows(sql, box.run, 0, slot_hash(hosts[8]), 64), steps() - before
+
+    rows, steps = services.database.read(read)
+    assert {row.url.split("/")[2] for row in rows} == {hosts[8]}
+    assert steps < 1000

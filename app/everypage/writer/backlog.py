@@ -24,7 +24,8 @@ _GLIMPSES_PER_STEP = 50
 
 
 FIRST_HASH = 0
-_TO_LOAD = select(*REQUEST_COLUMNS, urls.c.reopened, urls.c.gate_key)
+# Left to itself, MariaDB reaches a `gate_key` by reading the backlog from its start.
+_TO_LOAD = use_index(select(*REQUEST_COLUMNS, urls.c.reopened, urls.c.gate_key), urls, "urls_queue")
 _BEST_FIRST = (urls.c.demotion, urls.c.depth, urls.c.id)
 
 
