@@ -35,7 +35,7 @@ _POLL_SECONDS = 2
 _POLL_SECONDS_UNDER_PRESSURE = 0.2
 # Waiting makes transactions larger and cheaper. It costs nothing while workers have URLs to take.
 _LINGER_SECONDS = 0.02
-_LINGER_SECONDS_WITH_PLENTY = 0.5
+_LINGER_SECONDS_WITH_PLENTY = 0.25
 _PLENTY_WAITING = 300
 
 BATCH_EVENTS = 500
