@@ -57,7 +57,8 @@ def test_deaths_after_parsing_and_around_the_commit_lose_and_double_nothing(proj
     project.configure(**SHORT_LEASE)
     paths, points = site.tree(1000), CrashPoints(project.path)
     slow_down(site, paths, lambda: not points.reached("after the commit"))
-    crawl = project.start("crawl", site.url(), *FAST, env=points.env)
+    # With two workers, the writer is a process of its own.
+    crawl = project.start("crawl", site.url(), *FAST, "--workers", 2, env=points.env)
     wait_until(lambda: len(site.visits) > 30, 90)
     for point in ("after parsing", "before the commit", "after the commit"):
         points.arm(point)

@@ -155,7 +155,7 @@ def test_a_later_pass_raises_no_alarm(outside):
 def test_a_real_crawl_with_kills_raises_no_alarm(project, site, database_url):
     project.configure(database_url=database_url, **SHORT_LEASE)
     site.tree(400, delay=0.02)
-    crawl = project.start("crawl", site.url(), *FAST)
+    crawl = project.start("crawl", site.url(), *FAST, "--workers", 2)
     wait_until(lambda: site.visits, timeout=90)
     (stored,) = project.services.database.read(jobs.all_jobs)
     kills = {50: "worker-1", 150: "writer", 250: "redis"}

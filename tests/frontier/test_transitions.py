@@ -25,6 +25,7 @@ from everypage.model.host import HostNote
 from everypage.model.job import Job, StoredJob
 from everypage.model.request import CrawlRequest
 from everypage.model.result import Stall
+from everypage.politeness.host_records import latest_hosts
 from everypage.settings import Settings
 from tests.support.frontier import HOUR_MS, WORKER, WRITER, Frontier
 
@@ -229,3 +230,16 @@ def test_a_host_that_is_moved_to_another_group_leaves_the_old_groups_workers(fro
 
     assert frontier.claim(by=replace(WORKER, groups="default")) == []
     assert urls(frontier.claim(by=replace(WORKER, groups="eu"))) == [f"{A}/"]
+
+
+def test_an_idle_host_keeps_its_latest_start_even_if_that_was_reported_early(frontier):
+    run = frontier.add_job(host_concurrency=16)
+    frontier.load(run, *(f"{A}/{n}" for n in range(12)))
+    starts = [12_000, *range(1000, 12_000, 1000)]
+    for claim, start in zip(frontier.claim(), starts, strict=True):
+        frontier.finish(claim, note=HostNote(sent=True, spans=[(start, start + 10)]))
+    frontier.load(run, f"{A}/next")
+    frontier.finish(*frontier.claim(), note=HostNote(sent=True, spans=[(12_020, 12_030)]))
+
+    (record,) = latest_hosts(frontier.shard, 10)
+    assert (record.requests, record.smallest_gap_ms, record.most_at_once) == (13, 20, 1)

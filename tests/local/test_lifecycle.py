@@ -62,6 +62,23 @@ def test_no_process_outlives_a_killed_supervisor(project, site):
     held.release()
 
 
+def test_a_crawl_with_one_worker_is_its_own_writer_and_resumes_after_a_kill(project, site):
+    paths = site.tree(40)
+    held = HeldPage(site, paths[-1])
+    crawl = project.start("crawl", site.url(), *FAST, "--timeout", 200)
+    wait_until(lambda: site.visits and project.json("status")["counts"]["success"] == 39, 90)
+    assert {"worker-1", "writer"} & set(running_pids(project.settings)) == {"worker-1"}
+    stack = crawl.children(recursive=True)
+
+    crawl.kill()
+    held.release()
+    wait_until(lambda: all(map(is_gone, stack)), 60)
+
+    assert "Audit passed" in project.run("crawl", site.url(), *FAST).stdout
+    assert sorted(project.pages()) == sorted(map(site.url, paths))
+    assert [site.hits(path) for path in paths[:-1]] == [1] * 39
+
+
 def test_two_commands_share_one_stack_and_the_last_to_leave_stops_it(project, site):
     with Site() as other:
         first_page, second_page = HeldPage(site, "/"), HeldPage(other, "/", ["/next"])

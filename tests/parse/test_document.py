@@ -1,4 +1,5 @@
 import base64
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -55,6 +56,11 @@ def test_nothing_hides_later_links_or_text(obstacle, charset):
 def test_a_huge_base_is_refused_before_it_is_copied_into_every_link():
     with pytest.raises(UnreadableBody, match="base URL"):
         read(f"<base href=/{'x' * 100_000}/>" + "<a href=1></a>" * 2000)
+
+
+def test_a_thread_reads_the_text_of_the_deepest_tree_that_the_parser_builds():
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(read("<div>" * 2040 + "deep").visible_text).result() == "deep"
 
 
 def test_a_page_beyond_the_parsers_limits_keeps_its_elements():

@@ -158,7 +158,7 @@ def test_workers_whose_clocks_are_an_hour_off_change_nothing(project, site, redi
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs Linux's prlimit")
 def test_a_database_that_cannot_grow_is_reported_and_loses_nothing(project, site):
     gates, paths = staged_site(site, 2)
-    crawl = project.start("crawl", gates[0].url, *FAST)
+    crawl = project.start("crawl", gates[0].url, *FAST, "--workers", 2)  # and a writer apart
     pass_gate(project, gates, 0)
     writer = psutil.Process(project.pid("writer"))
     usual = writer.rlimit(resource.RLIMIT_FSIZE)
