@@ -22,6 +22,7 @@ from everypage.local.crawling import (
     running_stack,
 )
 from everypage.local.stack import Stack
+from everypage.local.writing import writing
 from everypage.model.job import StoredJob
 from everypage.monitor.status import JobStatus, job_status, sinks_of
 from everypage.monitor.summary import count_line, findings, pages_got
@@ -72,11 +73,11 @@ def run_to_end(services: Services, stored: StoredJob, config: WorkerConfig) -> J
     if others:
         say(f"These unfinished jobs run too, unless you pause them: {', '.join(others)}")
     started_at = time.monotonic()
-    # With more workers it needs a core of its own, and sinks have a log to keep.
-    write_here = config.workers == 1 and not stored.job.sinks
+    # With more workers the writer needs a core of its own, and sinks have a log to keep.
+    own_writer = writing(services) if config.workers == 1 and not stored.job.sinks else None
     try:
         with (
-            running_stack(services, config, write_here=write_here) as stack,
+            running_stack(services, config, own_writer=own_writer) as stack,
             Progress(services) as progress,
         ):
             status = follow_to_end(services, stack, job_id, progress.on_status, progress.on_trouble)

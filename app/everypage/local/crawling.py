@@ -4,14 +4,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from everypage.frontier import presence
 from everypage.local.guarded_process import watch_parent
 from everypage.local.stack import Role, Stack, embedded_redis
-from everypage.local.writing import writing
 from everypage.model.errors import Unavailable
 from everypage.model.job import StoredJob
 from everypage.monitor.status import JobStatus, job_status, sinks_of
@@ -49,25 +48,28 @@ def check_outside_redis(services: Services) -> None:
 
 @contextmanager
 def running_stack(
-    services: Services, config: WorkerConfig, *, recrawls: bool = False, write_here: bool = False
+    services: Services,
+    config: WorkerConfig,
+    *,
+    recrawls: bool = False,
+    own_writer: AbstractContextManager[None] | None = None,
 ) -> Iterator[Stack]:
     """Without `recrawls`, no scheduled pass replaces the one that is being audited or exported.
 
-    With `write_here`, the writer runs in this process, which saves the memory of another.
+    `own_writer` runs the writer in this process, which saves the memory of another.
     """
     checks = [check for check in CHECKS if recrawls or check.name != "recrawls"]
     settings = services.settings
     check_outside_redis(services)
     env = {"EVERYPAGE_DIR": str(settings.dir), "EVERYPAGE_BATCH": str(settings.batch)}
     writer = Role("writer", [sys.executable, "-P", "-m", "everypage", "writer"], env)
-    roles = [] if write_here else [writer]
+    roles = [] if own_writer else [writer]
     for number in range(1, config.workers + 1):
         command = worker_command(config.threads)
         roles.append(Role(f"worker-{number}", command, env, on_exit=partial(_reap_after, services)))
     services.workers_started_at = time.monotonic() if config.workers else None
-    around_roles = writing(services) if write_here else None
     seal = partial(seal_shards, services)
-    with Stack(settings, roles, around_roles=around_roles, before_redis_stops=seal) as stack:
+    with Stack(settings, roles, around_roles=own_writer, before_redis_stops=seal) as stack:
         services.check_redis()
         with scheduling(services, checks, after_seconds=_SCHEDULER_DELAY_SECONDS):
             yield stack
