@@ -30,7 +30,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import mysql
 
 from everypage.db.dialect import ENGINE_OPTIONS, LOCK_WAIT_SECONDS, Dialect, ErrorKind, SetupWarning
-from everypage.db.mysql_tls import TLS_OPTIONS, tls_arguments
+from everypage.db.mysql_tls import TLS_OPTIONS, SharedContextConnection, tls_arguments
 from everypage.model.errors import BadInput, Unavailable
 
 # The server ends a session that is silent for this long, which frees a frozen writer's locks.
@@ -78,6 +78,7 @@ class MySQL:
             pool_recycle=_SILENCE_SECONDS - 5,
             **ENGINE_OPTIONS,
         )
+        event.listen(engine, "do_connect", _connect)
         event.listen(engine, "connect", _learn_packet_size)
         return engine
 
@@ -173,6 +174,10 @@ class _PacketCursor(Cursor):
                 why = f"its {size:,} bytes pass the server's max_allowed_packet of {limit:,}"
                 raise pymysql.DataError(_PACKET_TOO_LARGE, why)
         return super().execute(statement)
+
+
+def _connect(_dialect: Any, _record: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
+    return SharedContextConnection(*arguments, **options)
 
 
 def _learn_packet_size(connection: Any, _: object) -> None:

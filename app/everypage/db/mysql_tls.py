@@ -6,8 +6,10 @@ share: the CA, the client's certificate and the check of the name. So neither is
 
 import ssl
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+import pymysql
 from sqlalchemy.util import asbool
 
 from everypage.model.errors import BadInput
@@ -16,6 +18,28 @@ _FILES = ("ssl_ca", "ssl_capath", "ssl_cert", "ssl_key")
 _NAME_FLAGS = ("ssl_verify_identity", "ssl_check_hostname")
 _FLAGS = ("ssl", "ssl_disabled", "ssl_verify_cert", *_NAME_FLAGS)
 TLS_OPTIONS = (*_FILES, *_FLAGS, "ssl_key_password", "ssl_cipher")
+
+
+class SharedContextConnection(pymysql.connections.Connection):  # type: ignore[type-arg]
+    """Given no context, PyMySQL loads all of the system's CAs for each attempt, and checks none.
+
+    That takes 20 ms and most of a megabyte, and an outage brings attempts by the hundred.
+    """
+
+    def _create_ssl_ctx(self, given: object) -> ssl.SSLContext:
+        if isinstance(given, ssl.SSLContext):
+            return given
+        if given:  # from an option file
+            return super()._create_ssl_ctx(given)  # type: ignore[misc, no-any-return]
+        return _unchecked_context()
+
+
+@cache
+def _unchecked_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
 
 
 def tls_arguments(query: Mapping[str, Any], variable: str) -> dict[str, Any]:
