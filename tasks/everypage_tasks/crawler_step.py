@@ -16,7 +16,7 @@ from everypage.logs import format_logs
 from everypage.model.errors import BadInput, EverypageError, Unavailable
 from everypage.services import TRANSIENT_ERRORS, outages_explained
 from everypage.settings import Settings, load_settings, mask_passwords
-from everypage.startup import is_away
+from everypage.startup import is_away, when_services_answer
 from everypage.worker.heartbeat import new_node_name
 from everypage.worker.worker import Worker
 from everypage_tasks.celery_app import app
@@ -65,7 +65,8 @@ class CrawlerStep(bootsteps.StartStopStep):  # type: ignore[misc]
             services = self._resources.enter_context(as_a_role(settings, threads))
             _check_broker(settings)
             self._claim_sender = ClaimSender(self._name)
-            self._crawler = Worker(services, self._name, threads, self._claim_sender.publish)
+            new_worker = partial(Worker, services, self._name, threads, self._claim_sender.publish)
+            self._crawler = when_services_answer(settings, new_worker)
             self._calls = CallServer(services, self._crawler, partial(deliver, parent.hostname))
         self._sweep = Sweep(services)
         app.amqp.queues.select_add(worker_queue(self._name))
