@@ -1,5 +1,7 @@
 """Sends a request at a moment when the host and the job allow it."""
 
+import math
+
 from everypage.fetch.credentials import request_headers
 from everypage.fetch.fetcher import FetchRequest
 from everypage.model.reason import Reason
@@ -13,7 +15,7 @@ from everypage.worker.leases import Lease
 
 # A longer wait belongs in the frontier, not in a thread.
 _MAX_WAIT_MS = 1000
-_GAP_KEPT_MS = 1000  # pace.lua waits twice as long for a sender, and then lets others go
+_GAP_KEPT_MS = 1500  # pace.lua waits 2 s for a sender, and then lets others go
 
 
 def download_page(ctx: FetchContext, crawl_delay_ms: int) -> Response:
@@ -66,23 +68,26 @@ def send(
     now_ms = ctx.cluster.clock(lease)
     starts_ms: list[float] = []
 
-    def await_gap(patient: bool) -> None:
+    def await_gap(patient: bool) -> float:
+        """Returns until when the request may be written. A starved thread may hear of it late."""
         while crawl_delay_ms is not None:
-            if not (wait_ms := ctx.cluster.pace(lease, request.url, crawl_delay_ms)):
-                break
+            kept_until_ms = now_ms() + _GAP_KEPT_MS
+            wait_ms = ctx.cluster.pace(lease, request.url, crawl_delay_ms)
+            if not wait_ms and now_ms() < kept_until_ms:
+                return kept_until_ms
             if wait_ms > _MAX_WAIT_MS and not patient:
                 raise Defer("the host's delay")
             ctx.lease.allow(wait_ms / 1000)
             lease.sleep(wait_ms / 1000)
-        lease.require()
+        return math.inf
 
     def before_send() -> None:
-        await_gap(patient)
+        kept_until_ms = await_gap(patient)
+        lease.require()
         if not request.repeat:  # as late as can be, as from here a crash leaves it unknown
-            asked_ms = now_ms()
             if not ctx.cluster.reserve_sending(lease, ctx.claim.run, ctx.request.key):
                 raise Defer("another worker has sent it")
-            if now_ms() - asked_ms > _GAP_KEPT_MS:
+            if now_ms() > kept_until_ms:
                 await_gap(patient=True)
             lease.require()
         for each in (lease, ctx.lease):
