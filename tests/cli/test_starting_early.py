@@ -2,6 +2,7 @@
 
 import pytest
 
+from everypage.frontier.nodes import list_nodes
 from everypage.services import TRANSIENT_ERRORS, Services
 from everypage.startup import is_away
 from tests.support.redis_servers import USER
@@ -82,3 +83,20 @@ def test_a_wrong_sql_login_or_database_is_not_waited_for(project, mysql_server):
     url = mysql_server.new_database()
     for mistake in (url.replace("sql-secret", "wrong"), url + "_absent"):
         assert not would_wait(project, database_url=mistake)
+
+
+def test_a_worker_waits_again_if_redis_leaves_before_its_first_heartbeat(project, redis_server):
+    (project.path / "sitecustomize.py").write_text(
+        "from redis import BusyLoadingError\n"
+        "from everypage.worker.heartbeat import Heartbeat\n"
+        "beat = Heartbeat.beat\n"
+        "def fail_once(self):\n"
+        "    Heartbeat.beat = beat\n"
+        "    raise BusyLoadingError('Redis is loading')\n"
+        "Heartbeat.beat = fail_once\n"
+    )
+    project.configure(redis_url=redis_server.url)
+    worker = project.start("worker", env={"PYTHONPATH": str(project.path)})
+    wait_for_line([worker], "Waiting to start")
+    wait_until(lambda: list_nodes(project.services.redis), 120)
+    assert worker.poll() is None

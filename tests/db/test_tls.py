@@ -1,5 +1,7 @@
 """The `ssl_*` options of a database URL, against a real server that has a certificate."""
 
+import ssl
+
 import pytest
 import trustme
 from sqlalchemy.exc import OperationalError
@@ -70,6 +72,12 @@ def test_a_name_is_checked_with_the_systems_authorities_too(server, files, monke
     url = f"{server.new_database()}?ssl_verify_identity=true"
     assert connect(url) == "encrypted"
     assert "Hostname mismatch" in connect(url.replace("127.0.0.1", "localhost"))
+
+
+def test_a_connection_that_checks_nothing_loads_no_authorities(server, monkeypatch):
+    url, loaded = server.new_database(), []
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *given: loaded.append(given))
+    assert (connect(url), loaded) == ("encrypted", [])
 
 
 def test_a_client_certificate_is_sent_along_with_the_checks(server, files):

@@ -11,6 +11,7 @@ from everypage.job import control
 from everypage.local.site import Reply, Site
 from everypage.local.site.visit import smallest_gap
 from everypage.politeness.host_records import host_lines, host_records
+from everypage.worker.cluster import Cluster
 from tests.support.inline_worker import inline_crawler
 from tests.support.throttling import sliding_window
 from tests.support.waiting import wait_until
@@ -108,6 +109,22 @@ def test_record_counts_only_requests_that_were_sent(crawler, sites):
     record = record_of(crawler, crowded)
     assert (record.requests, record.most_at_once) == (13, crowded.most_at_once()) == (13, 3)
     assert len(list(host_lines(host_records(crawler.services)))) == 3
+
+
+def test_a_thread_that_hears_late_of_its_turn_takes_another(crawler, site, monkeypatch):
+    pace, starved = Cluster.pace, []
+
+    def pace_and_starve(cluster, lease, url, crawl_delay_ms):
+        wait_ms = pace(cluster, lease, url, crawl_delay_ms)
+        if not (wait_ms or starved or url.endswith("robots.txt")):
+            starved.append(url)
+            wait_until(lambda: len(site.visits) == 2, interval=0.005)  # the other was let go
+        return wait_ms
+
+    monkeypatch.setattr(Cluster, "pace", pace_and_starve)
+    crawler.crawl("late", site.page("/a"), site.page("/b"), delay=0.5, host_concurrency=2)
+    assert [site.url(visit.path) for visit in site.visits[2:]] == starved
+    assert site.smallest_gap() >= 0.5
 
 
 def test_stricter_job_wins_only_while_it_has_work_on_the_host(crawler, site):

@@ -20,7 +20,7 @@ _FLAGS = ("ssl", "ssl_disabled", "ssl_verify_cert", *_NAME_FLAGS)
 TLS_OPTIONS = (*_FILES, *_FLAGS, "ssl_key_password", "ssl_cipher")
 
 
-class SharedContextConnection(pymysql.connections.Connection):  # type: ignore[type-arg]
+class SharedContextConnection(pymysql.connections.Connection):
     """Given no context, PyMySQL loads all of the system's CAs for each attempt, and checks none.
 
     That takes 20 ms and most of a megabyte, and an outage brings attempts by the hundred.
